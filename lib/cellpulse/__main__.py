@@ -1,0 +1,3 @@
+from cellpulse.cli import main
+
+main()

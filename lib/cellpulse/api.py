@@ -1,0 +1,81 @@
+"""The Python API, for notebooks and for jobs of your own. docs/python.md shows it in use."""
+
+from datetime import date
+
+import polars as pl
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from cellpulse.config import load_settings
+from cellpulse.errors import CellpulseError
+from cellpulse.ingest.cells import read_cells
+from cellpulse.ingest.events import read_events
+from cellpulse.ingest.sources import frame_source
+from cellpulse.ingest.step import ingest, required_zone
+from cellpulse.ingest.transforms import merge_rows, rejected_rows
+from cellpulse.network.antennas import CELL_TABLE
+from cellpulse.places.step import places
+from cellpulse.places.transforms import Places, find_places
+from cellpulse.session import start_spark
+from cellpulse.settings import Settings
+from cellpulse.simulate.step import Simulation, simulate, simulate_country
+from cellpulse.store.flat import flat_events
+from cellpulse.store.histories import Histories
+from cellpulse.store.manifest import Manifest
+from cellpulse.store.packing import ROW_SCHEMA
+from cellpulse.store.reading import analysed_days, open_histories
+from cellpulse.workspace import Workspace
+
+__all__ = [
+    "CellpulseError",
+    "Histories",
+    "Places",
+    "Settings",
+    "Simulation",
+    "Workspace",
+    "find_places",
+    "flat_events",
+    "group_events",
+    "ingest",
+    "load_settings",
+    "open_histories",
+    "places",
+    "simulate",
+    "simulate_country",
+    "start_spark",
+]
+
+
+def group_events(
+    events: DataFrame, cells: DataFrame | None, settings: Settings
+) -> tuple[Histories, DataFrame]:
+    """`ingest` without a workspace: the checked events grouped by user, and the rejected rows. Both are cached.
+
+    There are as many shards of users as `spark.sql.shuffle.partitions`; raise it to one per 2 million events.
+    """
+    spark, manifest = events.sparkSession, Manifest(timezone=required_zone(settings), layout=settings.store)
+    cells_read = (
+        None
+        if cells is None
+        else read_cells(spark, [frame_source(cells, settings.cells)], manifest.timezone, [])
+    )
+    shards = int(spark.conf.get("spark.sql.shuffle.partitions") or 1)
+    read = read_events(
+        spark, [frame_source(events, settings.events)], manifest, pl.Series([], dtype=pl.String), shards
+    )
+    days: list[date] = analysed_days(list(read.rows_by_day), settings.analysis)
+    rows = merge_rows(
+        read.inspection.records, spark.createDataFrame([], ROW_SCHEMA), read.cell_keys, shards
+    ).persist()
+    histories = Histories(
+        rows=rows,
+        one_row_each=False,
+        days=days,
+        zone=manifest.timezone,
+        cell_keys=read.cell_keys,
+        cell_table=cells_read.table if cells_read else pl.DataFrame(schema=CELL_TABLE),
+        has_cells=not rows.where(F.col("has_cell")).isEmpty(),
+        grid_m=settings.store.grid_m,
+        settings=settings,
+    )
+    return histories, rejected_rows(read.inspection.records, cells_read.rejected if cells_read else None)

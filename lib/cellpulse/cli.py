@@ -1,0 +1,142 @@
+"""The command line. It imports the rest only when a command runs, so that --help is instant."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import click
+
+from cellpulse import __version__
+
+Decorator = Callable[[Any], Any]
+_PATH_LISTS = ("--events", "--cells")
+
+
+class _Command(click.Command):
+    """Lets --events and --cells take several paths, as a shell's glob gives them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = None
+        for word in args:
+            if word.startswith("-"):
+                option = word.partition("=")[0]
+            elif option in _PATH_LISTS and spread[-1] != option:
+                spread.append(option)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+def _setting(flag: str, key: str, metavar: str, text: str) -> Decorator:
+    """A flag that stands for --set key=value."""
+    return click.option(flag, key.replace(".", "__"), metavar=metavar, help=text)
+
+
+def _paths(flag: str, text: str) -> Decorator:
+    return click.option(flag, multiple=True, metavar="PATH...", help=text)
+
+
+_INPUT = [
+    _paths("--events", "Event files, folders or globs: CSV or Parquet."),
+    _paths("--cells", "The cell table: cell, lat, lon."),
+    _setting("--timezone", "calendar.timezone", "ZONE", "Where the subscribers live, such as Europe/Lisbon."),
+]
+_ANALYSIS = [
+    _setting("--from", "analysis.from", "YYYY-MM-DD", "The first local day to analyse."),
+    _setting("--to", "analysis.to", "YYYY-MM-DD", "The last local day, included."),
+    _setting("--sample", "analysis.sample", "SHARE", "Analyse this share of users, such as 0.1."),
+    _setting("--seed", "analysis.seed", "N", "The seed of the sample."),
+]
+_SIMULATION = [
+    _setting("--users", "simulate.users", "N", "How many people."),
+    _setting("--masts", "simulate.masts", "N", "How many three-sector masts."),
+    _setting("--days", "simulate.days", "N", "How many days."),
+    _setting("--seed", "simulate.seed", "N", "The seed of the country."),
+]
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="cellpulse")
+def main() -> None:
+    """Homes, workplaces and behaviour from mobile-phone call detail records."""
+
+
+def _command(options: Sequence[Decorator], default_out: str | None = None) -> Decorator:
+    where: dict[str, Any] = (
+        {"default": default_out, "show_default": True} if default_out else {"required": True}
+    )
+    common = [
+        click.option("--out", metavar="DIR", help="The workspace folder.", **where),
+        click.option("--config", multiple=True, metavar="FILE", help="Settings in TOML; may be repeated."),
+        click.option("--set", "assignments", multiple=True, metavar="SECTION.KEY=VALUE", help="One setting."),
+    ]
+
+    def decorate(function: Any) -> Any:
+        for option in reversed([*options, *common]):
+            function = option(function)
+        return main.command(cls=_Command)(function)
+
+    return decorate
+
+
+def _execute(step: Callable[..., Iterable[str]], options: dict[str, Any]) -> None:
+    from cellpulse.launch import launch
+
+    flags = {
+        name.replace("__", "."): value
+        for name, value in options.items()
+        if "__" in name and value is not None
+    }
+    sys.exit(launch(step, options["out"], options["config"], options["assignments"], flags))
+
+
+@_command(_SIMULATION, default_out="out/demo")
+def demo(**options: Any) -> None:
+    """Simulate a small country, then run everything on it."""
+    from cellpulse import pipeline
+
+    _execute(pipeline.demo, options)
+
+
+@_command([*_INPUT, *_ANALYSIS])
+def run(events: Sequence[str], cells: Sequence[str], **options: Any) -> None:
+    """Ingest the files, then do every step that they allow."""
+    _require_input(events, cells)
+    from cellpulse import pipeline
+
+    _execute(lambda workspace, settings: pipeline.run(workspace, settings, events, cells), options)
+
+
+@_command(_INPUT)
+def ingest(events: Sequence[str], cells: Sequence[str], **options: Any) -> None:
+    """Check events and cells, and add them to the workspace."""
+    _require_input(events, cells)
+    from cellpulse.ingest import step
+
+    _execute(lambda workspace, settings: step.ingest(workspace, settings, events, cells).lines(), options)
+
+
+@_command(_ANALYSIS)
+def places(**options: Any) -> None:
+    """Find each person's home, workplace and other places."""
+    from cellpulse.places import step
+
+    _execute(step.places, options)
+
+
+@_command(_SIMULATION)
+def simulate(**options: Any) -> None:
+    """Write a seeded country's events and cells, with their truth."""
+    from cellpulse.simulate import step
+
+    _execute(step.simulate, options)
+
+
+def _require_input(events: Sequence[str], cells: Sequence[str]) -> None:
+    if not events and not cells:
+        raise click.UsageError("Give --events PATH, --cells PATH or both.")
+
+
+def job(command: str) -> None:
+    """Run one command with this process's arguments: the whole of a spark-submit script."""
+    main.commands[command].main(prog_name=f"spark-submit jobs/{command}.py")

@@ -1,0 +1,82 @@
+"""Instants and local time.
+
+An instant is milliseconds since 1970 in UTC. A wall time is the same count read off a local clock,
+so that its hour and day come from plain division. A day is the number of local days since 1970.
+"""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import get_args
+
+import numpy as np
+import polars as pl
+
+from cellpulse.kernels import Array
+from cellpulse.settings import DayName, Period
+
+HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
+WEEK_HOURS = 168
+# Clocks change on a quarter of an hour, so one offset holds for each quarter.
+_QUARTER_MS = HOUR_MS // 4
+_EPOCH = date(1970, 1, 1)
+
+
+def day_number(day: date) -> int:
+    return (day - _EPOCH).days
+
+
+def day_date(day: int) -> date:
+    return _EPOCH + timedelta(days=int(day))
+
+
+def weekday(day: Array) -> Array:
+    """Monday is 0."""
+    return (day + 3) % 7
+
+
+def hour_of_week(wall: Array) -> Array:
+    """0 is the first hour of Monday."""
+    return (wall // HOUR_MS + 72) % WEEK_HOURS
+
+
+def period_start(day: Array, period: Period) -> Array:
+    """The first day of the period that holds each day."""
+    if period == "month":
+        return day.astype("datetime64[D]").astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+    return day - weekday(day) if period == "week" else day
+
+
+def to_wall(instants: Array, zone: str) -> Array:
+    if not len(instants):
+        return instants
+    quarter = instants // _QUARTER_MS
+    first = quarter.min()
+    starts = np.arange(first, quarter.max() + 1) * _QUARTER_MS
+    local = pl.Series(starts).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone)
+    offsets = local.dt.replace_time_zone(None).dt.epoch("ms").to_numpy() - starts
+    return instants + offsets[quarter - first]
+
+
+def to_instant(wall: pl.Series, zone: str) -> pl.Series:
+    """A repeated autumn hour is read as its first pass; a skipped hour keeps the offset before the change."""
+
+    def resolve(times: pl.Series) -> pl.Series:
+        local = times.cast(pl.Datetime("ms"))
+        return local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.epoch("ms")
+
+    instants = resolve(wall)
+    if instants.null_count() > wall.null_count():
+        instants = instants.fill_null(resolve(wall - DAY_MS) + DAY_MS)
+    return instants
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Where people live, and which days they have off."""
+
+    zone: str
+    weekend: tuple[DayName, ...]
+
+    def is_weekend(self, day_of_week: Array) -> Array:
+        return np.isin(day_of_week, [get_args(DayName).index(name) for name in self.weekend])

@@ -1,0 +1,1 @@
+"""From raw event files and cell tables to checked events, grouped by user."""

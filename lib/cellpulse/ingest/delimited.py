@@ -1,0 +1,90 @@
+"""Delimited text: finding the table in a file's first lines, and cutting lines into fields."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from cellpulse.ingest.columns import Format, match_columns, missing_fields
+
+_SEPARATORS = ",;\t|"
+_HEADER_SEARCH_LINES = 100
+_SAMPLE_LINES = 30
+BLANK_LINE = r'^[\s\x00\x1a\x{feff}",;|]*$'
+
+
+@dataclass(frozen=True)
+class TextTable:
+    names: tuple[str, ...]
+    separator: str
+    header: str | None
+    # The header, and any title above it.
+    preamble: frozenset[str]
+
+
+def find_table(lines: Sequence[str], form: Format, path_names: Sequence[str] = ()) -> TextTable:
+    """The header is the first line that names the needed columns, or else the one that comes nearest."""
+    if form.names:
+        return TextTable(form.names, form.separator or _detect_separator(lines), None, frozenset())
+    marks = re.escape(form.separator or _SEPARATORS)
+
+    def merit(line: str) -> tuple[bool, int, bool]:
+        words = re.split(f"[{marks}]", line)
+        mapping = match_columns([*words, *path_names], form)
+        return not missing_fields(mapping, form), len(mapping), len(words) > 1
+
+    merits = []
+    for line in lines[:_HEADER_SEARCH_LINES]:
+        merits.append(merit(line))
+        if merits[-1][0]:
+            break
+    at = merits.index(max(merits))
+    separator = form.separator or _detect_separator(lines[at:])
+    header, *rows = (_fields(line, separator) for line in lines[at : at + _SAMPLE_LINES])
+    # Some exports end the header with a separator and not the rows, or the reverse.
+    named = max((index + 1 for index, name in enumerate(header) if name), default=0)
+    widths = Counter(len(row) for row in rows if len(row) >= named and not any(row[len(header) :]))
+    width = widths.most_common(1)[0][0] if widths else len(header)
+    names = (*header, *[""] * width)[:width]
+    return TextTable(names, separator, lines[at], frozenset(lines[: at + 1]))
+
+
+def split_lines(lines: pl.Series, separator: str, width: int, wanted: Sequence[int]) -> pl.DataFrame:
+    """The wanted fields, named by position, and whether each line is `malformed`.
+
+    Malformed lines reach the parser as empty rows, so that a stray quote cannot swallow its neighbours.
+    """
+    mark = f"\\x{ord(separator):02x}"
+    field = rf'(?:"(?:[^"]|"")*"(?:[^"{mark}][^{mark}]*)?|(?:[^"{mark}][^{mark}]*)?)'
+    sound = lines.str.contains(f"^{field}(?:{mark}{field}){{{width - 1}}}$")
+    data = (lines.set(~sound, separator * (width - 1)).str.join("\n") + "\n").cast(pl.Binary).item()
+    names = [str(index) for index in wanted]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(
+            use_threads=False, column_names=[str(index) for index in range(width)], block_size=len(data) + 1
+        ),
+        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), include_columns=names, check_utf8=False
+        ),
+    )
+    return pl.DataFrame(table).with_columns(malformed=~sound)
+
+
+def _detect_separator(lines: Sequence[str]) -> str:
+    import clevercsv  # Only the driver needs it.
+
+    sample = lines[:_SAMPLE_LINES]
+    candidates = [mark for mark in _SEPARATORS if any(mark in line for line in sample)]
+    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=candidates) if candidates else None
+    return (dialect and dialect.delimiter) or ","
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    return [field.strip(' \t"\xa0') for field in next(csv.reader([line], delimiter=separator))]

@@ -1,0 +1,175 @@
+"""Checks whole sources, and judges the tallies: settles doubts, and stops input that is mostly unreadable."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import polars as pl
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from cellpulse.errors import InputError
+from cellpulse.files import shown
+from cellpulse.ingest.checked import (
+    PARCEL,
+    POSSIBLE_DURATION,
+    READABLE,
+    REJECTED,
+    ROWS,
+    TIME_OF_DAY,
+    UNREADABLE,
+)
+from cellpulse.ingest.columns import section_of
+from cellpulse.ingest.doubts import DECIMAL_MARK, DOUBTS, Doubt
+from cellpulse.ingest.layout import Layout
+from cellpulse.ingest.sources import Source, grouped, recall
+from cellpulse.ingest.transforms import Check, check_rows
+from cellpulse.store.manifest import KnownSource
+
+_CURES = {
+    "malformed row": "Its fields or quotes do not match the header; check {section}.separator and {section}.names.",
+    "unreadable time": "Describe the time with {section}.time_format, such as '%d.%m.%Y %Hh%M'. "
+    "If a spreadsheet wrote it as a serial number, format that column as a date and time.",
+    "damaged user id": "A spreadsheet has rounded the ids, or {section}.encoding is wrong; export them again as text.",
+    "unreadable position": "Give lat and lon as decimal degrees, with a leading minus for south and west.",
+    "impossible position": "Give lat and lon as WGS 84 degrees, and check that they are not swapped.",
+    "lat": "Give lat and lon as WGS 84 degrees, or ignore them with --set {section}.columns.lat= and lon=.",
+    "direction": "List the values in {section}.outgoing and {section}.incoming.",
+    "duration": "Give it as a number or as H:MM:SS, or ignore it with --set {section}.columns.duration=",
+    TIME_OF_DAY: "Name the column of the clock time in {section}.columns.time.",
+}
+# Exports mark a text's duration, or the angle of an antenna that has none, with an impossible value.
+_MAY_BE_MOSTLY_UNKNOWN = {POSSIBLE_DURATION, "azimuth", "beamwidth"}
+
+
+@dataclass
+class Inspection:
+    """The cached records of some sources, their tallies, and what the workspace should remember of them."""
+
+    sources: Sequence[Source]
+    records: DataFrame
+    tallies: pl.DataFrame
+    learnt: list[KnownSource]
+
+    def counts(self, kind: str) -> dict[str, int]:
+        return dict(
+            self.tallies.filter(kind=kind).group_by("key").agg(pl.col("count").sum()).sort("key").iter_rows()
+        )
+
+    def keys(self, kind: str) -> pl.Series:
+        return self.tallies.filter(kind=kind)["key"]
+
+    @property
+    def passed(self) -> int:
+        return self.counts(READABLE).get(ROWS, 0)
+
+
+def inspect(
+    spark: SparkSession, sources: Sequence[Source], check: Check, known: Sequence[KnownSource]
+) -> Inspection:
+    """Check the sources. They are read again only if their rows prove the first guess at a doubt wrong."""
+    guessed = [replace(source, layout=_with_priors(source.layout, known)) for source in sources]
+    inspection = _checked(spark, guessed, check)
+    try:
+        settled, learnt = _settle(inspection, known)
+        if [source.layout for source in settled] != [source.layout for source in guessed]:
+            inspection.records.unpersist()
+            inspection = _checked(spark, settled, check)
+        inspection.learnt = learnt
+        _refuse_if_mostly_lost(inspection)
+    except InputError:
+        inspection.records.unpersist()
+        raise
+    return inspection
+
+
+def _checked(spark: SparkSession, sources: Sequence[Source], check: Check) -> Inspection:
+    parts = (check_rows(source.rows(spark), source.layout, check) for source in sources)
+    records = reduce(DataFrame.union, parts).persist(StorageLevel.DISK_ONLY)
+    tallies = records.where(F.col("kind") != PARCEL).groupBy("kind", "file", "key")
+    totals = tallies.agg(F.sum("count").alias("count"), F.max("text").alias("text"))
+    return Inspection(sources, records, pl.DataFrame(totals.toArrow()).sort("kind", "file", "key"), [])
+
+
+def _prior(doubt: Doubt, layout: Layout, known: Sequence[KnownSource]) -> str | None:
+    remembered = getattr(recall(layout, known), doubt.setting, None)
+    usual = "." if doubt is DECIMAL_MARK and layout.separator in (",", None) else None
+    return getattr(layout.form, doubt.setting, None) or remembered or usual
+
+
+def _with_priors(layout: Layout, known: Sequence[KnownSource]) -> Layout:
+    return replace(
+        layout, **{doubt.setting: prior for doubt in DOUBTS if (prior := _prior(doubt, layout, known))}
+    )  # type: ignore[arg-type]
+
+
+def _settle(inspection: Inspection, known: Sequence[KnownSource]) -> tuple[list[Source], list[KnownSource]]:
+    settled, learnt = [], []
+    for source in inspection.sources:
+        layout = source.layout
+        readings = {doubt.setting: _readings(doubt, source, inspection.tallies, known) for doubt in DOUBTS}
+        pairs = []
+        for path in source.paths:
+            own = {setting: by_path[path] for setting, by_path in readings.items() if path in by_path}
+            pairs.append((replace(layout, **own), path))  # type: ignore[arg-type]
+        settled += [replace(group, frame=source.frame) for group in grouped(pairs)]
+        memory = {"header": layout.header, "width": len(layout.names), "separator": layout.separator}
+        for setting, by_path in readings.items():
+            memory[setting] = (
+                by_path[max(by_path)] if by_path else getattr(recall(layout, known), setting, None)
+            )
+        learnt.append(KnownSource.model_validate(memory | {section_of(layout.form): layout.form}))
+    return settled, learnt
+
+
+def _readings(
+    doubt: Doubt, source: Source, tallies: pl.DataFrame, known: Sequence[KnownSource]
+) -> dict[str, str]:
+    """The reading of each file that has doubtful values: by its own rows, its fellows', or the workspace's memory."""
+    if getattr(source.layout.form, doubt.setting, None):
+        return {}
+    paths = {shown(path): path for path in source.paths}
+    votes: dict[str, dict[int, int]] = defaultdict(dict)
+    examples = {}
+    for row in tallies.filter(pl.col("file").is_in(list(paths)), kind=doubt.setting).iter_rows(named=True):
+        votes[row["file"]][int(row["key"])] = row["count"]
+        examples[row["file"]] = row["text"]
+    allowed = {file: doubt.fitting(its_votes) for file, its_votes in votes.items()}
+    proven = set().union(*(fitting for fitting in allowed.values() if len(fitting) == 1))
+    hints = proven or {_prior(doubt, source.layout, known)}
+    readings = {}
+    for file, fitting in allowed.items():
+        choice = fitting if len(fitting) == 1 else fitting & hints
+        if len(choice) != 1:
+            raise doubt.unsettled(file, section_of(source.layout.form), examples[file], fitting)
+        readings[paths[file]] = min(choice)
+    return readings
+
+
+def _refuse_if_mostly_lost(inspection: Inspection) -> None:
+    first, rejected = inspection.sources[0], inspection.counts(REJECTED)
+    section = section_of(first.layout.form)
+    if sum(rejected.values()) > inspection.passed:
+        reason = max(rejected, key=rejected.__getitem__)
+        worst = inspection.tallies.filter(kind=REJECTED, key=reason).sort("count").row(-1, named=True)
+        cure = _CURES.get(reason, "Check that {section}.columns names the right columns.").format(
+            section=section
+        )
+        raise InputError(
+            f"{sum(rejected.values()):,} of {sum(rejected.values()) + inspection.passed:,} rows were rejected, so "
+            f"nothing was stored. The main reason is '{reason}', as in {worst['file']}: {worst['text'][:200]!r}. {cure}"
+        )
+    readable = inspection.counts(READABLE)
+    for row in inspection.tallies.filter(kind=UNREADABLE).iter_rows(named=True):
+        name = row["key"]
+        if row["count"] > readable[name] and name not in _MAY_BE_MOSTLY_UNKNOWN:
+            source = next((s for s in inspection.sources if name in s.layout.mapping), first)
+            cure = _CURES.get(
+                name, "Export it again as text, or ignore it with --set {section}.columns.{name}="
+            )
+            raise InputError(
+                f"In {source.name}, the {name} cannot be read in most rows, as in {row['text']!r}, so "
+                f"nothing was stored. {cure.format(section=section, name=name)}"
+            )

@@ -1,0 +1,119 @@
+"""How the rows of one kind of input become named fields."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+import polars as pl
+import pyarrow as pa
+
+from cellpulse.files import shown
+from cellpulse.ingest.columns import Format, Mapping
+from cellpulse.ingest.delimited import BLANK_LINE, split_lines
+from cellpulse.ingest.values import id_text
+
+FILE_NAME = "file_name"
+
+
+def path_values(path: str) -> dict[str, str]:
+    """The columns that a path holds: `key=value` folders, and the file's name without its extensions."""
+    *folders, name = path.split("/")
+    pairs = (folder.partition("=") for folder in folders if "=" in folder)
+    values = {key: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in pairs}
+    return values | {FILE_NAME: re.sub(r"(?i)(\.(csv|tsv|txt|dat|parquet|snappy|gz|bz2))+$", "", name)}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Files of equal layout are read together. `separator` is None for typed input, such as Parquet."""
+
+    form: Format
+    names: tuple[str, ...]
+    fields: tuple[tuple[str, tuple[str, ...]], ...]
+    separator: str | None = None
+    header: str | None = None
+    types: tuple[pa.DataType, ...] = ()
+    date_order: str = "day_first"
+    decimal_mark: str = "."
+    preamble: frozenset[str] = field(default=frozenset(), compare=False)
+
+    @property
+    def mapping(self) -> Mapping:
+        return dict(self.fields)
+
+    @property
+    def used(self) -> list[int]:
+        """The positions of the columns that fill a field."""
+        return [
+            index for index, name in enumerate(self.names) if any(name in names for _, names in self.fields)
+        ]
+
+
+class Batch:
+    """Rows of one layout: a `file` column, with the `line` as bytes or the used columns named by position."""
+
+    def __init__(self, rows: pa.Table, layout: Layout) -> None:
+        self.layout = layout
+        files = rows["file"].combine_chunks().dictionary_encode()
+        self._file_names = [shown(unquote(name)) for name in files.dictionary.to_pylist()]
+        self._file = pl.Series("file", files.indices)
+        if layout.separator:
+            self._lines = _decoded(rows["line"])
+            self._columns = split_lines(self._lines, layout.separator, len(layout.names), layout.used)
+        else:
+            columns = {str(index): _retyped(rows[str(index)], layout.types[index]) for index in layout.used}
+            self._columns = pl.DataFrame(pa.table(columns)).with_columns(malformed=False)
+        self.malformed = self._columns["malformed"]
+
+    def __len__(self) -> int:
+        return len(self._file)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.layout.mapping
+
+    def __getitem__(self, name: str) -> pl.Series:
+        """A field as the input has it: null if it has none. Several columns join as `a-b`."""
+        if name not in self:
+            return pl.repeat(None, len(self), dtype=pl.String, eager=True)
+        parts = [self._column(column) for column in self.layout.mapping[name]]
+        if len(parts) == 1:
+            return parts[0]
+        separator = " " if name == "time" else "-"
+        return pl.select(
+            pl.concat_str([pl.lit(id_text(part)) for part in parts], separator=separator)
+        ).to_series()
+
+    def files(self, rows: pl.Series) -> pl.Series:
+        return pl.Series(self._file_names).gather(self._file.gather(rows))
+
+    def raw(self, rows: pl.Series) -> pl.Series:
+        """These rows as the input has them; null for what is no row at all, such as a header or a blank line."""
+        if self.layout.separator:
+            lines = self._lines.gather(rows)
+            noise = lines.str.contains(BLANK_LINE) | lines.str.strip_chars("\ufeff").is_in(
+                list(self.layout.preamble)
+            )
+            return lines.set(noise, None)
+        columns = {
+            self.layout.names[index]: self._columns[str(index)].gather(rows) for index in self.layout.used
+        }
+        table = pl.DataFrame(columns).with_columns(pl.col(pl.Binary).bin.encode("hex"))
+        return table.cast(pl.String).to_struct().struct.json_encode()
+
+    def _column(self, name: str) -> pl.Series:
+        if name in self.layout.names:
+            return self._columns[str(self.layout.names.index(name))]
+        return pl.Series([path_values(file).get(name) for file in self._file_names], dtype=pl.String).gather(
+            self._file
+        )
+
+
+def _decoded(lines: pa.ChunkedArray) -> pl.Series:
+    data = pa.compute.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines.combine_chunks()), b"\n")
+    return pl.Series([data[0].as_py().decode("utf-8", "replace")]).str.split("\n").explode()
+
+
+def _retyped(values: Any, declared: pa.DataType) -> Any:
+    """Spark reads nanosecond stamps and durations as bare numbers; the file's own schema says what they are."""
+    return values.cast(declared) if values.type == pa.int64() and pa.types.is_temporal(declared) else values

@@ -1,0 +1,172 @@
+"""Looks at the start of each input file, and groups the files into sources that Spark can read together."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import quote
+
+import pyarrow as pa
+import pyarrow.parquet
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from cellpulse.errors import InputError
+from cellpulse.files import File, Files, literal, shown
+from cellpulse.ingest.columns import Format, map_columns, section_of
+from cellpulse.ingest.delimited import find_table
+from cellpulse.ingest.layout import Layout, path_values
+from cellpulse.store.manifest import KnownSource
+
+_HEAD_BYTES = 2**17
+_FRAME = "the DataFrame"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Files of one layout, or a DataFrame that a notebook passed in."""
+
+    layout: Layout
+    paths: tuple[str, ...]
+    frame: DataFrame | None = None
+
+    @property
+    def name(self) -> str:
+        return shown(self.paths[0])
+
+    def rows(self, spark: SparkSession) -> DataFrame:
+        """The rows as `Batch` takes them."""
+        layout, paths = self.layout, [literal(path) for path in self.paths]
+        file = F.col("_metadata.file_path").alias("file")
+        if self.frame is not None:
+            return self.frame.select(F.lit(quote(_FRAME)).alias("file"), *_used_columns(layout))
+        if layout.separator is None:
+            if any(pa.types.is_timestamp(kind) and kind.unit == "ns" for kind in layout.types):
+                spark.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
+            return spark.read.parquet(*paths).select(file, *_used_columns(layout))
+        if layout.form.encoding == "utf-8":
+            lines = spark.read.text(paths)
+        else:
+            # Only the CSV reader decodes other encodings; with no separator or quote, it yields whole lines.
+            whole = layout.form.encoding == "utf-16"
+            reader = spark.read.options(
+                encoding=layout.form.encoding, multiLine=whole, sep="\x01\x02", quote=""
+            )
+            lines = reader.csv(paths, schema="value string")
+        return lines.select(file, F.coalesce("value", F.lit("")).cast("binary").alias("line"))
+
+
+def frame_source(frame: DataFrame, form: Format) -> Source:
+    return Source(_typed_layout(to_arrow_schema(frame.schema), (), form, _FRAME), (_FRAME,), frame)
+
+
+def file_sources(
+    files: Files, found: Sequence[File], form: Format, known: Sequence[KnownSource]
+) -> list[Source]:
+    """Group files by layout. Empty files have none."""
+    pairs = [(layout, file.path) for file in found if (layout := _file_layout(files, file, form, known))]
+    return grouped(pairs)
+
+
+def grouped(pairs: Sequence[tuple[Layout, str]]) -> list[Source]:
+    groups: dict[Layout, list[tuple[Layout, str]]] = defaultdict(list)
+    for pair in pairs:
+        groups[pair[0]].append(pair)
+    return [
+        Source(
+            replace(layout, preamble=frozenset().union(*(member.preamble for member, _ in members))),
+            tuple(path for _, path in members),
+        )
+        for layout, members in groups.items()
+    ]
+
+
+def recall(layout: Layout, known: Sequence[KnownSource]) -> KnownSource | None:
+    """What the workspace remembers of files like these."""
+    section = section_of(layout.form)
+    alike = (
+        source for source in known if (source.header, source.width) == (layout.header, len(layout.names))
+    )
+    return next((source for source in alike if getattr(source, section) is not None), None)
+
+
+def _file_layout(files: Files, file: File, form: Format, known: Sequence[KnownSource]) -> Layout | None:
+    name, path_names = shown(file.path), tuple(path_values(file.path))
+    try:
+        head = files.read(file.path, _HEAD_BYTES) if file.size else b""
+    except Py4JJavaError as error:
+        raise InputError(f"Cannot read {name}: {error.java_exception.getMessage()}.") from None
+    # With no settings of its own, a file is read as the last one like it was.
+    remembered = [
+        source for source in known if getattr(source, section_of(form)) and not form.model_fields_set
+    ]
+    if head.startswith(b"PAR1"):
+        schema = _parquet_schema(files, file)
+        same = [source for source in remembered if source.header == ",".join(schema.names)]
+        return _typed_layout(schema, path_names, getattr(same[0], section_of(form)) if same else form, name)
+    for source in remembered:
+        its_form = getattr(source, section_of(form))
+        if source.header in _lines(head, its_form):
+            return _text_layout(head, path_names, its_form, name, source.separator)
+    try:
+        return _text_layout(head, path_names, form, name, None)
+    except InputError:
+        for source in (source for source in remembered if source.header is None):
+            its_form = getattr(source, section_of(form))
+            if any(line.count(source.separator or "") + 1 == source.width for line in _lines(head, its_form)):
+                return _text_layout(head, path_names, its_form, name, source.separator)
+        raise
+
+
+def _lines(head: bytes, form: Format) -> list[str]:
+    lines = re.split(
+        r"\r\n|\r|\n", head.decode(form.encoding, "replace").removeprefix("\ufeff"), maxsplit=2000
+    )
+    return [line for line in lines[:2000] if line.strip(" \t\x1a")]
+
+
+def _text_layout(
+    head: bytes, path_names: Sequence[str], form: Format, name: str, separator: str | None
+) -> Layout | None:
+    lines = _lines(head, form)
+    if not lines:
+        return None
+    if "\x00" in lines[0].rstrip("\x00"):
+        raise InputError(
+            f"{name} is not Parquet or {form.encoding} text. Save a workbook as CSV, unpack a zip, end a gzipped "
+            f"file's name in .gz, or for UTF-16 use --set {section_of(form)}.encoding=utf-16."
+        )
+    table = find_table(lines, form.model_copy(update={"separator": form.separator or separator}), path_names)
+    mapping = map_columns(table.names, path_names, form, name)
+    return Layout(
+        form, table.names, tuple(mapping.items()), table.separator, table.header, preamble=table.preamble
+    )
+
+
+def _typed_layout(schema: pa.Schema, path_names: Sequence[str], form: Format, name: str) -> Layout:
+    mapping = map_columns(schema.names, path_names, form, name)
+    layout = Layout(
+        form, tuple(schema.names), tuple(mapping.items()), None, ",".join(schema.names), tuple(schema.types)
+    )
+    for index in layout.used:
+        if pa.types.is_nested(layout.types[index]):
+            raise InputError(
+                f"In {name}, the column {layout.names[index]} is nested. It must hold one value a row."
+            )
+    return layout
+
+
+def _parquet_schema(files: Files, file: File) -> pa.Schema:
+    try:
+        with files.open(file) as stream:
+            return pyarrow.parquet.read_schema(stream)
+    except pa.ArrowException:
+        raise InputError(
+            f"{shown(file.path)} is a cut-off or damaged Parquet file. Fetch it again."
+        ) from None
+
+
+def _used_columns(layout: Layout) -> list[Column]:
+    return [F.col(f"`{layout.names[index].replace('`', '``')}`").alias(str(index)) for index in layout.used]

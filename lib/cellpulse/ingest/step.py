@@ -1,0 +1,201 @@
+"""The `ingest` step: adds event files and a cell table to a workspace's store, all or nothing."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+import polars as pl
+from pyspark.sql import DataFrame, Observation
+from pyspark.sql import functions as F
+
+from cellpulse.clock import Calendar, day_number
+from cellpulse.errors import InputError, SettingsError, WorkspaceError
+from cellpulse.files import File, shown
+from cellpulse.ingest.cell_checks import accumulate
+from cellpulse.ingest.cells import read_cells
+from cellpulse.ingest.checked import REJECTED, REJECTED_TABLE
+from cellpulse.ingest.events import EventsRead, read_events, shard_count
+from cellpulse.ingest.quality import count_days, quality_table
+from cellpulse.ingest.sources import file_sources
+from cellpulse.ingest.summary import IngestSummary, input_notes, quality_notes
+from cellpulse.ingest.transforms import merge_rows, rejected_rows
+from cellpulse.progress import stage
+from cellpulse.settings import Settings, StoreSettings
+from cellpulse.store.manifest import KnownSource, Manifest, StoredPeriod
+from cellpulse.store.reading import histories_of, read_cell_keys, read_cell_table, refuse_other_zone
+from cellpulse.workspace import Workspace
+
+Paths = Sequence[str | os.PathLike[str]]
+_LONGEST_PERIOD = timedelta(days=30)
+
+
+def ingest(workspace: Workspace, settings: Settings, events: Paths = (), cells: Paths = ()) -> IngestSummary:
+    """Check the files, folders or globs and add them to the store. Either kind may be left out."""
+    run = _Ingest(workspace, settings)
+    event_files, cell_files = workspace.files.find(events), workspace.files.find(cells)
+    if cell_files:
+        run.add_cells(cell_files)
+    try:
+        run.add_events([file for file in event_files if file not in cell_files])
+        return run.commit()
+    finally:
+        if run.events:
+            run.events.inspection.records.unpersist()
+
+
+class _Ingest:
+    """One ingest: builds the next manifest in `self.manifest`, which nothing reads before `commit`."""
+
+    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+        self.workspace, self.settings, self.spark = workspace, settings, workspace.spark
+        self.manifest = _next_manifest(workspace, settings)
+        self.generation = workspace.new_generation(self.manifest.generation)
+        self.summary = IngestSummary()
+        self.events: EventsRead | None = None
+        self.cell_table: pl.DataFrame | None = None
+        self.rejected_cells = pl.DataFrame(schema=REJECTED_TABLE)
+
+    def add_cells(self, files: Sequence[File]) -> None:
+        manifest = self.manifest
+        sources = file_sources(self.workspace.files, files, self.settings.cells, manifest.sources)
+        if not sources:
+            raise InputError(f"The cell table {shown(files[0].path)} is empty.")
+        with stage(self.spark, "Checking the cell table"):
+            read = read_cells(self.spark, sources, manifest.timezone, manifest.sources)
+        self.summary.cells = read.table["cell"].n_unique()
+        self.summary.rejected_cells = dict(read.rejected["reason"].value_counts().sort("reason").iter_rows())
+        self.summary.notes += input_notes(read.inspection)
+        self._remember(read.inspection.learnt)
+        earlier = read_cell_table(self.workspace, manifest)
+        if not (table := accumulate(earlier, read.table)).equals(earlier):
+            self.cell_table, self.rejected_cells = table, read.rejected
+
+    def add_events(self, files: Sequence[File]) -> None:
+        manifest, new = self.manifest, self._not_yet_ingested(files)
+        if len(new) < len(files):
+            self.summary.notes.append(f"Files skipped as already ingested: {len(files) - len(new):,}.")
+        if sources := file_sources(self.workspace.files, new, self.settings.events, manifest.sources):
+            stored = max((period.events for period in manifest.periods.values()), default=0)
+            shards = shard_count(self.spark, new, stored)
+            with stage(self.spark, f"Checking events in {len(new):,} file(s)"):
+                self.events = read_events(
+                    self.spark, sources, manifest, read_cell_keys(self.workspace, manifest), shards
+                )
+            self.summary.rejected = self.events.inspection.counts(REJECTED)
+            self.summary.notes += input_notes(self.events.inspection)
+            self._remember(self.events.inspection.learnt)
+        if new and not (self.events and self.events.rows_by_day):
+            if not manifest.periods:
+                raise InputError(f"{shown(new[0].path)} is empty: it has no rows of events.")
+            self.summary.notes.append(f"{shown(new[0].path)} is empty, so no events were added.")
+        manifest.ingested |= {
+            _fingerprint(file): _digest(self.settings.events.model_dump_json()) for file in new
+        }
+
+    def commit(self) -> IngestSummary:
+        manifest, limit = self.manifest, self.settings.quality.machine_events_per_day
+        recorded_before = sum(day.recorded for day in manifest.days().values())
+        stale = self._merge(self.events) if self.events and self.events.rows_by_day else []
+        if self.cell_table is not None:
+            manifest.cell_table = self.workspace.write_small(self.cell_table, self.generation, "cell_table")
+        if self.cell_table is not None or limit != manifest.machine_events_per_day:
+            stale, manifest.machine_events_per_day = sorted(manifest.periods), limit
+        if stale:
+            self._recount(stale)
+        self.summary.used = sum(day.recorded for day in manifest.days().values()) - recorded_before
+        self.summary.repeated = (self.events.inspection.passed if self.events else 0) - self.summary.used
+        self.workspace.commit(manifest, self.generation, self._rejected())
+        calendar = Calendar(manifest.timezone, self.settings.calendar.weekend)
+        quality = quality_table(manifest, calendar, self.settings.quality.unusual_volume_ratio)
+        stamp = {"store_generation": manifest.generation, "quality": self.settings.quality.model_dump()}
+        self.workspace.write_tables({"quality": quality}, stamp)
+        self.summary.notes += quality_notes(quality)
+        return self.summary
+
+    def _merge(self, events: EventsRead) -> list[date]:
+        """Rewrite the periods that the events touch, and return their first days."""
+        manifest, touched = self.manifest, events.periods
+        stored = self.workspace.read_rows(
+            manifest.periods[start].folder for start in touched if start in manifest.periods
+        )
+        seen = Observation()
+        rows = merge_rows(events.inspection.records, stored, events.cell_keys, events.shards).observe(
+            seen, F.max("part").alias("last_part"), F.max("has_cell").alias("has_cells")
+        )
+        with stage(self.spark, "Grouping events by user"):
+            prefix = self.workspace.write_rows(rows, self.generation)
+        for start in touched:
+            folder = f"{prefix}{day_number(start)}"
+            manifest.periods[start] = StoredPeriod(folder=folder, has_split_users=seen.get["last_part"] > 0)
+        manifest.has_cells |= seen.get["has_cells"]
+        manifest.cell_keys = self.workspace.write_small(
+            events.cell_keys.to_frame(), self.generation, "cell_keys"
+        )
+        for day, count in events.rows_by_day.items():
+            manifest.rows_by_day[day] = manifest.rows_by_day.get(day, 0) + count
+        return touched
+
+    def _recount(self, starts: Sequence[date]) -> None:
+        manifest = self.manifest
+        histories = histories_of(
+            self.workspace, manifest, [starts[0], starts[-1] + _LONGEST_PERIOD], starts, self.settings
+        )
+        histories.one_row_each = not any(manifest.periods[start].has_split_users for start in starts)
+        with stage(self.spark, "Measuring quality"):
+            counts = count_days(histories)
+        for start, following in zip(starts, [*starts[1:], date.max], strict=True):
+            manifest.periods[start].days = {
+                day: counts[day] for day in sorted(counts) if start <= day < following
+            }
+
+    def _rejected(self) -> DataFrame | pl.DataFrame:
+        if self.events and self.summary.rejected:
+            return rejected_rows(self.events.inspection.records, self.rejected_cells)
+        return self.rejected_cells
+
+    def _not_yet_ingested(self, files: Sequence[File]) -> list[File]:
+        form, ingested = self.settings.events, self.manifest.ingested
+        for file in files if form.model_fields_set else ():
+            if ingested.get(_fingerprint(file)) not in (None, _digest(form.model_dump_json())):
+                raise WorkspaceError(
+                    f"{shown(file.path)} is already in {self.workspace}, read with other events.* settings. "
+                    "Reading it again could count its calls twice, so use a new --out."
+                )
+        return [file for file in files if _fingerprint(file) not in ingested]
+
+    def _remember(self, learnt: Sequence[KnownSource]) -> None:
+        newest_first: dict[tuple[str | None, int, bool], KnownSource] = {}
+        for source in [*learnt, *self.manifest.sources]:
+            newest_first.setdefault((source.header, source.width, source.events is None), source)
+        self.manifest.sources = list(newest_first.values())
+
+
+def _next_manifest(workspace: Workspace, settings: Settings) -> Manifest:
+    manifest = workspace.manifest()
+    if manifest is None:
+        manifest = Manifest(timezone=required_zone(settings), layout=settings.store)
+    refuse_other_zone(workspace, manifest, settings)
+    for name in StoreSettings.model_fields.keys() & settings.store.model_fields_set:
+        if (fixed := getattr(manifest.layout, name)) != getattr(settings.store, name):
+            raise WorkspaceError(
+                f"{workspace} was created with store.{name}={fixed}. To change it, use a new --out."
+            )
+    manifest.generation += 1
+    return manifest
+
+
+def required_zone(settings: Settings) -> str:
+    if settings.calendar.timezone is None:
+        raise SettingsError(
+            "Give the time zone that the subscribers live in, such as --timezone Europe/Lisbon."
+        )
+    return settings.calendar.timezone
+
+
+def _fingerprint(file: File) -> str:
+    return _digest(f"{file.path} {file.size} {file.modified}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]

@@ -1,0 +1,116 @@
+"""Ids, words and numbers, from text as exports and spreadsheets write it. Unreadable values become null."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from cellpulse.ingest.doubts import DECIMAL_MARK, vote
+
+_PADDING = ' \t\r\n\x00"\xa0\ufeff'
+_MISSING = [
+    "",
+    "NULL",
+    "null",
+    "Null",
+    "\\N",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "NaN",
+    "nan",
+    "NaT",
+    "None",
+    "<NA>",
+]
+# Control characters, bytes that were not text, or digits that a spreadsheet rounded away.
+_DAMAGED_ID = r"[\x00-\x1f\x{fffd}]|^\d[.,]\d+[eE]\+\d\d$"
+
+
+def mend(values: pl.Series, needs: pl.Series, repair: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Run a costly repair on the few values that need it."""
+    where = needs.arg_true()
+    return values.clone().scatter(where, repair(values.gather(where))) if len(where) else values
+
+
+def on_distinct(values: pl.Series, read: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
+    """Read each distinct value once."""
+    encoded = values.to_arrow().dictionary_encode()
+    readings = read(pl.Series(encoded.dictionary, dtype=pl.String))
+    return readings.select(pl.all().gather(pl.Series(encoded.indices)))
+
+
+def text(values: pl.Series) -> pl.Series:
+    """Any column as trimmed text, with null for each spelling of a missing value."""
+    trimmed = values.cast(pl.String).str.strip_chars(_PADDING)
+    trimmed = mend(trimmed, trimmed.str.contains(r"[^\x00-\x7f]"), lambda odd: odd.str.normalize("NFC"))
+    return trimmed.set(trimmed.is_in(_MISSING).fill_null(False), None)
+
+
+def id_text(values: pl.Series) -> pl.Series:
+    """A column of ids as text. Binary ids become hexadecimal."""
+    if values.dtype == pl.Binary:
+        values = values.bin.encode("hex")
+    ids = text(values)
+    # A column of whole numbers with gaps comes out of pandas and R as 12.0.
+    return mend(ids, ids.str.ends_with(".0"), lambda whole: whole.str.replace(r"^(\d+)\.0$", "$1"))
+
+
+def sound_id(ids: pl.Series) -> pl.Series:
+    return ids.set(ids.str.contains(_DAMAGED_ID).fill_null(False), None)
+
+
+def word(texts: pl.Series) -> pl.Series:
+    return texts.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+
+
+def number(texts: pl.Series) -> pl.Series:
+    """A number that has no thousands, such as a coordinate: a point and a comma are both decimal."""
+    values = texts.cast(pl.Float64, strict=False)
+    odd = (values.is_null() & texts.is_not_null()).arg_true()
+    if len(odd):
+        retyped = _plain(texts.gather(odd)).str.replace(",", ".", literal=True).str.strip_chars_end("°")
+        values = values.scatter(odd, retyped.cast(pl.Float64, strict=False))
+    return values
+
+
+def within(values: pl.Series, low: float, high: float) -> pl.Series:
+    return values.set(~values.is_between(low, high).fill_null(True), None)
+
+
+def coordinates(lat: pl.Series, lon: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Both, or neither. Exports write 0, 0 for no position."""
+    north, east = within(number(lat), -90, 90), within(number(lon), -180, 180)
+    absent = north.is_null() | east.is_null() | ((north == 0) & (east == 0))
+    return north.set(absent, None), east.set(absent, None)
+
+
+def durations(texts: pl.Series, decimal_mark: str, unit_s: float) -> pl.DataFrame:
+    """The `seconds` of each duration, and its `vote` on the decimal mark."""
+
+    def read(distinct: pl.Series) -> pl.DataFrame:
+        plain = _plain(distinct)
+        readings = {mark: _with_decimal_mark(plain, mark) for mark in DECIMAL_MARK.readings}
+        parts = (
+            plain.str.extract_groups(r"^(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$")
+            .struct.unnest()
+            .cast(pl.Float64)
+        )
+        clock = parts["1"] * 3600 + parts["2"] * 60 + parts["3"]
+        seconds = (readings[decimal_mark] * unit_s).fill_null(clock)
+        return pl.DataFrame({"seconds": seconds, "vote": vote(list(readings.values()))})
+
+    return on_distinct(texts, read)
+
+
+def _plain(texts: pl.Series) -> pl.Series:
+    return texts.str.normalize("NFKC").str.replace("\u2212", "-", literal=True).str.replace_all(r"[\s']", "")
+
+
+def _with_decimal_mark(plain: pl.Series, mark: str) -> pl.Series:
+    thousands = "," if mark == "." else "."
+    fits = plain.str.contains(
+        rf"^[+-]?(\d*|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?$"
+    )
+    bare = plain.str.replace_all(thousands, "", literal=True).str.replace(mark, ".", literal=True)
+    return bare.cast(pl.Float64, strict=False).set(~fits.fill_null(False), None)

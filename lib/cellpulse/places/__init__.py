@@ -1,0 +1,1 @@
+"""Homes, workplaces and other frequent places."""

@@ -1,0 +1,54 @@
+"""The `places` step."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from cellpulse.network.table import mast_table
+from cellpulse.places.found import HOME, WORK
+from cellpulse.places.transforms import Places, find_places
+from cellpulse.progress import stage
+from cellpulse.settings import Settings
+from cellpulse.store.reading import open_histories, stored_manifest
+from cellpulse.workspace import Workspace
+
+
+def places(workspace: Workspace, settings: Settings) -> list[str]:
+    """Find the places in a workspace's store and write their tables. Returns a summary in words."""
+    generation, histories = stored_manifest(workspace).generation, open_histories(workspace, settings)
+    stamp = {"store_generation": generation, "from": histories.days[0], "to": histories.days[-1]}
+    stamp |= settings.model_dump(include={"calendar", "quality", "network", "analysis", "places"})
+    with stage(workspace.spark, f"Finding places from {histories.days[0]} to {histories.days[-1]}"):
+        found = find_places(histories)
+        try:
+            workspace.write_tables(
+                {
+                    "places": found.places,
+                    "place_combinations": found.combinations,
+                    "place_rhythms": found.rhythms,
+                    "place_time_shares": found.time_shares,
+                    "place_clusters": found.clusters,
+                    "masts": mast_table(histories.masts, settings.network),
+                },
+                stamp,
+            )
+        finally:
+            found.release()
+    return list(_summary(found, workspace))
+
+
+def _summary(found: Places, workspace: Workspace) -> Iterator[str]:
+    table, people = found.combinations, pl.col("subscribers")
+    if table.is_empty():
+        yield "Places: nobody is active enough. Choose busier days with --from and --to, or lower places.paper.*."
+        return
+    total, places, homes, workplaces = table.select(
+        total=people.sum(),
+        places=(people * pl.sum_horizontal("homes", "workplaces", "others")).sum(),
+        homes=people.filter(pl.col("homes") > 0).sum(),
+        workplaces=people.filter(pl.col("workplaces") > 0).sum(),
+    ).row(0)
+    yield f"Places: {places:,} for {total:,} people; {homes / total:.0%} have a home, {workplaces / total:.0%} a workplace."
+    home, work = (found.time_shares.filter(label=label)["share"].mean() or 0 for label in (HOME, WORK))
+    yield f"Of the time at these places, {home:.0%} is at home and {work:.0%} at work."  # type: ignore[str-bytes-safe]
+    yield f"The tables are in {workspace}/restricted/."

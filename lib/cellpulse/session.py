@@ -1,0 +1,120 @@
+"""Starts Spark: sized to this machine in local mode, and as the user set it under spark-submit."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import SparkSession
+
+from cellpulse.errors import SetupError
+
+MIN_JAVA = 17
+_DEFAULTS = {
+    "spark.app.name": "cellpulse",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.hadoop.fs.permissions.umask-mode": "077",
+    # Spark runs a task on each core already.
+    "spark.executorEnv.POLARS_MAX_THREADS": "1",
+}
+_LOG4J = """
+rootLogger.level = warn
+rootLogger.appenderRef.file.ref = file
+appender.file.type = File
+appender.file.name = file
+appender.file.fileName = {file}
+appender.file.layout.type = PatternLayout
+appender.file.layout.pattern = %d %p %c{{1}}: %m%n%ex
+"""
+
+
+def start_spark(log_file: Path | None = None) -> SparkSession:
+    """A session for cellpulse. Spark's own log goes to `log_file`, if one is given."""
+    if "PYSPARK_GATEWAY_PORT" in os.environ:
+        SparkContext._ensure_initialized()
+        if log_file:
+            _log_to_file_unless_configured(log_file)
+        return _create(_DEFAULTS)
+    check_java()
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    with _stderr_to(log_file):
+        return _create(_DEFAULTS | _local_settings())
+
+
+def check_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
+    cure = f"Install Java {MIN_JAVA} or 21 (such as Temurin or OpenJDK), or point JAVA_HOME at it."
+    if not java:
+        where = f"in JAVA_HOME ({home})" if home else "on the PATH"
+        raise SetupError(f"Spark needs Java, and there is none {where}. {cure}")
+    answer = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace", check=False)
+    version = re.search(r'version "(?:1\.)?(\d+)', answer.stderr + answer.stdout)
+    if not version:
+        raise SetupError(f"Spark needs Java, and {java} does not run. {cure}")
+    if int(version[1]) < MIN_JAVA:
+        raise SetupError(f"Spark needs Java {MIN_JAVA} or newer, and {java} is Java {version[1]}. {cure}")
+
+
+def _create(defaults: dict[str, str]) -> SparkSession:
+    conf = SparkConf()
+    for key, value in defaults.items():
+        conf.setIfMissing(key, value)
+    return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+def _local_settings() -> dict[str, str]:
+    memory_mb = _memory_bytes() // 2**20
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Each task has a Python worker beside the JVM, so small machines run fewer tasks than cores.
+    tasks = max(1, min(cores, memory_mb // 1536))
+    return {
+        "spark.master": f"local[{tasks}]",
+        "spark.driver.memory": f"{max(1024, min(memory_mb // 3, 2048 + 1024 * tasks))}m",
+        "spark.sql.shuffle.partitions": str(2 * tasks),
+        "spark.ui.enabled": "false",
+        # Without checksum side files, which go stale when a user edits an input.
+        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    }
+
+
+def _memory_bytes() -> int:
+    """The machine's memory, or the container's share of it."""
+    container = Path("/sys/fs/cgroup/memory.max")
+    limit = container.read_text().strip() if container.exists() else ""
+    return min(psutil.virtual_memory().total, int(limit) if limit.isdigit() else sys.maxsize)
+
+
+@contextmanager
+def _stderr_to(file: Path | None) -> Iterator[None]:
+    """A JVM started in this block, and its workers, keep the file as their standard error."""
+    if file is None:
+        yield
+        return
+    console = os.dup(2)
+    with file.open("ab") as log:
+        os.dup2(log.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(console, 2)
+        os.close(console)
+
+
+def _log_to_file_unless_configured(file: Path) -> None:
+    jvm: Any = SparkContext._jvm
+    log4j = jvm.org.apache.logging.log4j
+    source = log4j.LogManager.getContext(False).getConfiguration().getConfigurationSource().getLocation()
+    if source and "org/apache/spark/log4j2-" not in source:
+        return
+    settings = file.with_name("log4j2.properties")
+    settings.write_text(_LOG4J.format(file=file.as_posix()), encoding="utf-8")
+    log4j.core.config.Configurator.reconfigure(jvm.java.net.URI(settings.as_uri()))

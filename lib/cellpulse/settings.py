@@ -1,0 +1,174 @@
+"""Every setting, with its type and default. conf/example.toml explains each one."""
+
+from datetime import date
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from cellpulse.timezones import canonical_zone
+
+Item = TypeVar("Item")
+
+
+def _listed(value: Any) -> Any:
+    """Let `a,b` and `a` stand for lists, as people type them after --set."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Several = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
+Zone = Annotated[str, AfterValidator(canonical_zone)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=1)]
+Hour = Annotated[int, Field(ge=0, le=24)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+DayName = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+Weekend = Several[Annotated[DayName, BeforeValidator(lambda name: str(name)[:3].lower())]]
+DateOrder = Literal["day_first", "month_first", "year_first"]
+Period = Literal["month", "week", "day"]
+# None finds the column by its usual names; an empty list ignores it.
+Columns = Several[str] | None
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, populate_by_name=True, allow_inf_nan=False
+    )
+
+
+class EventColumns(Section):
+    user: Columns = None
+    caller: Columns = None
+    callee: Columns = None
+    time: Columns = None
+    date: Columns = None
+    cell: Columns = None
+    lat: Columns = None
+    lon: Columns = None
+    direction: Columns = None
+    peer: Columns = None
+    peer_cell: Columns = None
+    duration: Columns = None
+    type: Columns = None
+    call_id: Columns = None
+
+
+class CellColumns(Section):
+    cell: Columns = None
+    lat: Columns = None
+    lon: Columns = None
+    azimuth: Columns = None
+    beamwidth: Columns = None
+    valid_from: Columns = None
+    valid_to: Columns = None
+
+
+class FileFormat(Section):
+    names: Several[str] = ()
+    separator: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
+    encoding: Literal["utf-8", "utf-16", "iso-8859-1"] = "utf-8"
+    time_format: str | None = None
+    date_order: DateOrder | None = None
+
+
+class EventFormat(FileFormat):
+    columns: EventColumns = EventColumns()
+    timezone: Zone | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    duration_unit: Literal["ms", "s", "min"] = "s"
+    max_duration_s: Positive = 86_400
+    outgoing: Several[str] = ()
+    incoming: Several[str] = ()
+
+
+class CellFormat(FileFormat):
+    columns: CellColumns = CellColumns()
+
+
+class CalendarSettings(Section):
+    timezone: Zone | None = None
+    weekend: Annotated[Weekend, Field(max_length=3)] = ("sat", "sun")
+
+
+class StoreSettings(Section):
+    period: Period = "month"
+    grid_m: Annotated[float, Field(ge=1)] = 100
+
+
+class QualitySettings(Section):
+    machine_events_per_day: Positive = 500
+    unusual_volume_ratio: Annotated[float, Field(gt=1)] = 2
+
+
+class NetworkSettings(Section):
+    merge_m: Annotated[float, Field(ge=0.1)] = 5
+    neighbourhood_radii: Annotated[float, Field(ge=1)] = 2
+    hull_edge_ratio: Annotated[float, Field(gt=1)] = 4
+
+
+class AnalysisSettings(Section):
+    first_day: date | None = Field(None, alias="from")
+    last_day: date | None = Field(None, alias="to")
+    sample: Annotated[float, Field(gt=0, le=1)] = 1
+    seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _days_in_order(self) -> "AnalysisSettings":
+        if self.first_day and self.last_day and self.first_day > self.last_day:
+            raise ValueError(f"--from {self.first_day} is after --to {self.last_day}")
+        return self
+
+
+class PaperSettings(Section):
+    min_events_per_day: NonNegative = 1
+    max_gap_hours: Positive = 24
+    min_short_gap_share: Share = 0.8
+    min_place_share: Share = 0.05
+    path_loss_exponent: Annotated[float, Field(ge=1, le=10)] = 3.5
+
+
+class PlacesSettings(Section):
+    method: Literal["paper"] = "paper"
+    clusters: Annotated[int, Field(ge=2, le=10)] = 3
+    sweep: bool = False
+    cluster_sample: Annotated[int, Field(ge=10, le=1_000_000)] = 20_000
+    office_hours: tuple[Hour, Hour] = (9, 17)
+    night_hours: tuple[Hour, Hour] = (20, 7)
+    paper: PaperSettings = PaperSettings()
+
+
+class SimulateSettings(Section):
+    users: Annotated[int, Field(ge=20, le=500_000_000)] = 5_000
+    masts: Annotated[int, Field(ge=1, le=1_000_000)] = 600
+    days: Annotated[int, Field(ge=1, le=1_100)] = 28
+    start: date = date(2024, 3, 1)
+    seed: Seed = 0
+    format: Literal["csv", "parquet"] = "csv"
+    centre: tuple[Annotated[float, Field(ge=-80, le=80)], Annotated[float, Field(ge=-180, le=180)]] = (
+        39.6,
+        -8,
+    )
+    km2_per_mast: Positive = 22
+    events_per_day: Positive = 7
+    jobless_share: Share = 0.4
+    shift_share: Share = 0.2
+    mover_share: Share = 0.02
+    path_loss_exponent: Positive = 3.5
+    power_db: NonNegative = 2
+    shadowing_db: NonNegative = 3
+    beamwidth: Annotated[float, Field(gt=0, le=360)] = 65
+
+
+class Settings(Section):
+    calendar: CalendarSettings = CalendarSettings()
+    events: EventFormat = EventFormat()
+    cells: CellFormat = CellFormat()
+    store: StoreSettings = StoreSettings()
+    quality: QualitySettings = QualitySettings()
+    network: NetworkSettings = NetworkSettings()
+    analysis: AnalysisSettings = AnalysisSettings()
+    places: PlacesSettings = PlacesSettings()
+    simulate: SimulateSettings = SimulateSettings()

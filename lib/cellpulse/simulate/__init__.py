@@ -1,0 +1,1 @@
+"""A seeded country with its calls, and the truth behind them."""

@@ -1,0 +1,72 @@
+"""The `simulate` step, and its transform."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from cellpulse.arrow import to_spark_arrow
+from cellpulse.clock import Calendar
+from cellpulse.progress import stage
+from cellpulse.settings import Settings
+from cellpulse.simulate.calls import EVENT_SCHEMA, simulate_events
+from cellpulse.simulate.country import build_country
+from cellpulse.simulate.people import TRUTH_SCHEMA, People, build_people
+from cellpulse.workspace import Workspace
+
+_EVENTS_PER_BLOCK, _EVENTS_PER_FILE = 200_000, 3_000_000
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """What an operator would have (`events`, in local time, and `cells`), and the truth that it would not."""
+
+    events: DataFrame
+    cells: pd.DataFrame
+    people: DataFrame
+    masts: pl.DataFrame
+
+
+def simulate_country(spark: SparkSession, settings: Settings) -> Simulation:
+    wanted, country = settings.simulate, build_country(settings.simulate)
+    calendar = Calendar("UTC", settings.calendar.weekend)
+    events_each = wanted.events_per_day * wanted.days
+    block = math.ceil(_EVENTS_PER_BLOCK / events_each)
+    files = max(
+        spark.sparkContext.defaultParallelism, math.ceil(wanted.users * events_each / _EVENTS_PER_FILE)
+    )
+
+    def for_people(describe: Callable[[People], pl.DataFrame], schema: str) -> DataFrame:
+        def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                for start in range(0, len(batch), block):
+                    people = build_people(country, batch["id"].to_numpy()[start : start + block])
+                    yield from to_spark_arrow(describe(people)).to_batches()
+
+        return spark.range(wanted.users, numPartitions=files).mapInArrow(run, schema)
+
+    lat, lon = country.projection.to_degrees(country.mast_xy)
+    return Simulation(
+        for_people(lambda people: simulate_events(people, calendar), EVENT_SCHEMA),
+        country.cells(),
+        for_people(People.truth, TRUTH_SCHEMA),
+        pl.DataFrame({"lat": lat, "lon": lon, "power_db": country.mast_power_db}),
+    )
+
+
+def simulate(workspace: Workspace, settings: Settings) -> list[str]:
+    """Write a simulated country's `events/`, `cells.csv` and `truth/`. Returns a summary in words."""
+    wanted = settings.simulate
+    with stage(
+        workspace.spark,
+        f"Simulating {wanted.users:,} people and {wanted.masts:,} masts for {wanted.days} days",
+    ):
+        made = simulate_country(workspace.spark, settings)
+        workspace.write_simulation(
+            made.events, made.cells, {"people": made.people, "masts": made.masts}, wanted.format
+        )
+    return [f"The simulated events/, cells.csv and truth/ are in {workspace}/."]

@@ -1,0 +1,97 @@
+"""The one reader of stored events: runs a kernel, as a pandas UDF, on batches of whole users."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from cellpulse.clock import DAY_MS, Calendar, day_number, to_instant
+from cellpulse.network.antennas import Antennas, build_antennas
+from cellpulse.network.masts import Masts, merge_antennas
+from cellpulse.settings import Settings
+from cellpulse.store.users import Users, unpack_users, whole_users
+
+# Parties are all who have an event. Subscribers leave out other networks' customers; people, machines too.
+Who = Literal["parties", "subscribers", "people"]
+_SAMPLE_STEPS = 2**30
+
+
+@dataclass
+class Histories:
+    """Each user's events over the analysed days, with what is needed to place them in space and time."""
+
+    rows: DataFrame
+    # True if no user has more than one row, so that reading needs no shuffle.
+    one_row_each: bool
+    # The analysed days: those in the chosen range that have any event.
+    days: Sequence[date]
+    zone: str
+    cell_keys: pl.Series
+    cell_table: pl.DataFrame
+    has_cells: bool
+    grid_m: float
+    settings: Settings
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        return Calendar(self.zone, self.settings.calendar.weekend)
+
+    @cached_property
+    def antennas(self) -> Antennas:
+        midnights = pl.Series([day_number(self.days[0]), day_number(self.days[-1]) + 1]) * DAY_MS
+        start, end = to_instant(midnights, self.zone)
+        return build_antennas(self.cell_table, self.cell_keys, self.grid_m, (start, end))
+
+    @cached_property
+    def masts(self) -> Masts:
+        merge_m = self.settings.network.merge_m
+        has_grid = self.antennas.table["cell"].has_nulls()
+        return merge_antennas(self.antennas.table, min(merge_m, self.grid_m / 2) if has_grid else merge_m)
+
+    def map_users(
+        self,
+        kernel: Callable[[Users], pd.DataFrame],
+        schema: str,
+        fields: Sequence[str] = (),
+        who: Who = "people",
+    ) -> DataFrame:
+        """The kernel's rows for all users. It always gets `time` and `cell`, and the other `fields` on request."""
+        first, last = day_number(self.days[0]), day_number(self.days[-1])
+        zone, has_cells = self.zone, self.has_cells
+        machine_limit = self.settings.quality.machine_events_per_day
+        shared = self.rows.sparkSession.sparkContext.broadcast((kernel, self.antennas))
+
+        def run(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+            compute, antennas = shared.value
+            for rows in whole_users(batches):
+                users = unpack_users(rows, antennas, zone)
+                users = users.with_events((users.day >= first) & (users.day <= last))
+                wanted = (
+                    users.has_cell.copy() if has_cells and who != "parties" else np.ones(len(users), bool)
+                )
+                if who == "people":
+                    wanted &= ~users.machine_like(machine_limit)
+                if wanted.any():
+                    yield compute(users.only(wanted))
+
+        columns = ["user", "events", "has_cell", "time", "cell", *fields]
+        rows = self._sampled()
+        if not self.one_row_each:
+            rows = rows.select(*columns, "period", "part").repartition("user")
+            rows = rows.sortWithinPartitions("user", "period", "part")
+        return rows.select(columns).mapInPandas(run, schema)
+
+    def _sampled(self) -> DataFrame:
+        """By a hash of the id, so that every step and every date range draws the same users."""
+        analysis = self.settings.analysis
+        if analysis.sample == 1:
+            return self.rows
+        draw = F.pmod(F.xxhash64(F.lit(analysis.seed), "user"), F.lit(_SAMPLE_STEPS))
+        return self.rows.where(draw < analysis.sample * _SAMPLE_STEPS)
