@@ -1,9 +1,6 @@
 """Starts Spark: sized to this machine in local mode, and as the user set it under spark-submit."""
 
 import os
-import re
-import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,9 +11,8 @@ import psutil
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
-from cellpulse.errors import SetupError
+from cellpulse.java import check_java
 
-MIN_JAVA = 17
 _DEFAULTS = {
     "spark.app.name": "cellpulse",
     "spark.ui.showConsoleProgress": "false",
@@ -47,21 +43,6 @@ def start_spark(log_file: Path | None = None) -> SparkSession:
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     with _stderr_to(log_file):
         return _create(_DEFAULTS | _local_settings())
-
-
-def check_java() -> None:
-    home = os.environ.get("JAVA_HOME")
-    java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
-    cure = f"Install Java {MIN_JAVA} or 21 (such as Temurin or OpenJDK), or point JAVA_HOME at it."
-    if not java:
-        where = f"in JAVA_HOME ({home})" if home else "on the PATH"
-        raise SetupError(f"Spark needs Java, and there is none {where}. {cure}")
-    answer = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace", check=False)
-    version = re.search(r'version "(?:1\.)?(\d+)', answer.stderr + answer.stdout)
-    if not version:
-        raise SetupError(f"Spark needs Java, and {java} does not run. {cure}")
-    if int(version[1]) < MIN_JAVA:
-        raise SetupError(f"Spark needs Java {MIN_JAVA} or newer, and {java} is Java {version[1]}. {cure}")
 
 
 def _create(defaults: dict[str, str]) -> SparkSession:

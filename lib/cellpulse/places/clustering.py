@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from cellpulse.clock import WEEK_HOURS
 from cellpulse.kernels import Array
 from cellpulse.places.found import unpack_patterns
-from cellpulse.places.patterns import Week, name_clusters, shapes
+from cellpulse.places.patterns import Week, name_clusters, nearest_centre, shapes
 
 _ITERATIONS = 20
 _TOLERANCE = 5e-4
@@ -32,38 +30,25 @@ def fit_clusters(
     """A clustering for each k, fitted on a seeded sample of places.
 
     MLlib's result depends on the partitioning, so it gets the sample in one partition and in a fixed order.
-    Places weigh as many as their events: unweighted, the noise of places with a few events takes a cluster.
+    Random starts often lose the work cluster to a few odd places. So it starts from k equal slices of the places,
+    ordered from night to office use, through the RDD interface: the only one that takes starting centres.
     """
-    from pyspark.ml.clustering import KMeans  # Slow to import, and only the driver needs them.
-    from pyspark.ml.functions import array_to_vector
+    from pyspark.mllib.clustering import KMeans, KMeansModel  # Slow to import, and only the driver needs it.
 
-    drawn = (
-        places.orderBy(F.xxhash64(F.lit(seed), "user", "number"), "user", "number")
-        .select("pattern")
-        .limit(sample)
-    )
-    patterns = unpack_patterns(drawn.toArrow()["pattern"].to_pylist())
-    if not len(patterns):
+    draw = F.xxhash64(F.lit(seed), "user", "number")
+    drawn = places.orderBy(draw, "user", "number").select("pattern").limit(sample)
+    points = shapes(unpack_patterns(drawn.toArrow()["pattern"].to_pylist()))
+    if not len(points):
         return {}
-    points, events = shapes(patterns), patterns.sum(axis=1).astype(float)
-    # No one place may outweigh a crowd.
-    weights = np.minimum(events, np.median(events))
-    features = pa.ListArray.from_arrays(
-        np.arange(len(points) + 1, dtype=np.int32) * WEEK_HOURS, points.ravel()
-    )
-    training = places.sparkSession.createDataFrame(
-        pa.table({"features": features, "weight": weights})
-    ).coalesce(1)
-    training = training.withColumn("features", array_to_vector(F.col("features")))
+    in_order = points[np.argsort(points[:, week.office].sum(axis=1) - points[:, week.night].sum(axis=1), kind="stable")]
+    training = places.sparkSession.sparkContext.parallelize(list(points), 1)
     clusterings = {}
     for k in ks:
-        kmeans = KMeans(
-            k=k, seed=seed, maxIter=_ITERATIONS, tol=_TOLERANCE, weightCol="weight", initMode="random"
-        )
-        model = kmeans.fit(training)
-        centres = np.array(model.clusterCenters())
+        slices = np.array_split(in_order, min(k, len(points)))
+        start = list(np.unique([part.mean(axis=0) for part in slices], axis=0))
+        model = KMeans.train(training, len(start), _ITERATIONS, epsilon=_TOLERANCE, initialModel=KMeansModel(start))
+        centres = np.array(model.clusterCenters)
         centres = centres[np.argsort(-centres[:, week.office].sum(axis=1), kind="stable")]
-        clusterings[k] = Clustering(
-            centres, name_clusters(centres, week), model.summary.trainingCost / weights.sum()
-        )
+        cost = ((points - centres[nearest_centre(points, centres)]) ** 2).sum(axis=1).mean()
+        clusterings[k] = Clustering(centres, name_clusters(centres, week), float(cost))
     return clusterings

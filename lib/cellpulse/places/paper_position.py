@@ -118,7 +118,13 @@ def _descend(
     beta: float,
     scratch: Array,
 ) -> tuple[float, float, float]:
-    """BFGS with backtracking. `a`, `b` and `c` are the inverse Hessian; `scale` bounds each step."""
+    """BFGS with backtracking. `a`, `b` and `c` are the inverse Hessian; `scale` bounds each step.
+
+    It stays as near to the main mast as the masts involved: far away they all look alike, which can score better.
+    """
+    reach = 0.0
+    for slot in range(len(xy)):
+        reach = max(reach, (xy[slot, 0] - xy[0, 0]) ** 2 + (xy[slot, 1] - xy[0, 1]) ** 2)
     cost, slope_x, slope_y = _cost(x, y, xy, weights, bounds, rivals, beta, scratch)
     a = c = 0.1 * scale / max(np.hypot(slope_x, slope_y), 1e-300)
     b = 0.0
@@ -132,7 +138,8 @@ def _descend(
             new_cost, new_x, new_y = _cost(
                 x + length * step_x, y + length * step_y, xy, weights, bounds, rivals, beta, scratch
             )
-            if new_cost <= cost - 1e-4 * length * gain:
+            away = (x + length * step_x - xy[0, 0]) ** 2 + (y + length * step_y - xy[0, 1]) ** 2
+            if away <= reach and new_cost <= cost - 1e-4 * length * gain:
                 break
             length *= 0.3
             if length * gain < _TOLERANCE:

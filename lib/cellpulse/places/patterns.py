@@ -15,7 +15,7 @@ _NEARLY = 0.8
 
 @dataclass(frozen=True)
 class Week:
-    """Masks over the week's 168 hours, from Monday 00:00."""
+    """Masks over the week's 168 hours, from Monday 00:00. Both cover working days only, as weekends are for trips."""
 
     office: Array
     night: Array
@@ -23,8 +23,8 @@ class Week:
     @classmethod
     def of(cls, calendar: Calendar, settings: PlacesSettings) -> "Week":
         day, hour = np.divmod(np.arange(WEEK_HOURS), 24)
-        office = _between(hour, settings.office_hours) & ~calendar.is_weekend(day)
-        return cls(office, _between(hour, settings.night_hours))
+        working = ~calendar.is_weekend(day)
+        return cls(_between(hour, settings.office_hours) & working, _between(hour, settings.night_hours) & working)
 
 
 def _between(hour: Array, span: tuple[int, int]) -> Array:
