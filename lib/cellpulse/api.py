@@ -16,7 +16,7 @@ from cellpulse.ingest.transforms import merge_rows, rejected_rows
 from cellpulse.network.antennas import CELL_TABLE
 from cellpulse.places.step import places
 from cellpulse.places.transforms import Places, find_places
-from cellpulse.session import start_spark
+from cellpulse.session import start_spark, task_count
 from cellpulse.settings import Settings
 from cellpulse.simulate.step import Simulation, simulate, simulate_country
 from cellpulse.store.flat import flat_events
@@ -51,7 +51,7 @@ def group_events(
 ) -> tuple[Histories, DataFrame]:
     """`ingest` without a workspace: the checked events grouped by user, and the rejected rows. Both are cached.
 
-    There are as many shards of users as `spark.sql.shuffle.partitions`; raise it to one per 2 million events.
+    Events are merged in twice as many shards as `events` has partitions, each in memory.
     """
     spark, manifest = events.sparkSession, Manifest(timezone=required_zone(settings), layout=settings.store)
     cells_read = (
@@ -59,7 +59,7 @@ def group_events(
         if cells is None
         else read_cells(spark, [frame_source(cells, settings.cells)], manifest.timezone, [])
     )
-    shards = int(spark.conf.get("spark.sql.shuffle.partitions") or 1)
+    shards = task_count(spark, events.rdd.getNumPartitions() * 2)
     read = read_events(
         spark, [frame_source(events, settings.events)], manifest, pl.Series([], dtype=pl.String), shards
     )
@@ -70,6 +70,7 @@ def group_events(
     histories = Histories(
         rows=rows,
         one_row_each=False,
+        size=read.inspection.passed,
         days=days,
         zone=manifest.timezone,
         cell_keys=read.cell_keys,

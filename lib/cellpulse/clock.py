@@ -4,6 +4,7 @@ An instant is milliseconds since 1970 in UTC. A wall time is the same count read
 so that its hour and day come from plain division. A day is the number of local days since 1970.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import get_args
@@ -48,14 +49,11 @@ def period_start(day: Array, period: Period) -> Array:
 
 
 def to_wall(instants: Array, zone: str) -> Array:
-    if not len(instants):
-        return instants
-    quarter = instants // _QUARTER_MS
-    first = quarter.min()
-    starts = np.arange(first, quarter.max() + 1) * _QUARTER_MS
-    local = pl.Series(starts).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone)
-    offsets = local.dt.replace_time_zone(None).dt.epoch("ms").to_numpy() - starts
-    return instants + offsets[quarter - first]
+    def convert(starts: pl.Series) -> pl.Series:
+        local = starts.cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone)
+        return local.dt.replace_time_zone(None).dt.epoch("ms")
+
+    return _by_quarter(instants, convert)
 
 
 def to_instant(wall: pl.Series, zone: str) -> pl.Series:
@@ -65,10 +63,23 @@ def to_instant(wall: pl.Series, zone: str) -> pl.Series:
         local = times.cast(pl.Datetime("ms"))
         return local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.epoch("ms")
 
-    instants = resolve(wall)
-    if instants.null_count() > wall.null_count():
-        instants = instants.fill_null(resolve(wall - DAY_MS) + DAY_MS)
-    return instants
+    def convert(times: pl.Series) -> pl.Series:
+        return resolve(times).fill_null(resolve(times - DAY_MS) + DAY_MS)
+
+    if wall.has_nulls():
+        known = wall.is_not_null().arg_true()
+        return wall.clone().scatter(known, to_instant(wall.gather(known), zone))
+    return pl.Series(_by_quarter(wall.to_numpy(), convert))
+
+
+def _by_quarter(times: Array, convert: Callable[[pl.Series], pl.Series]) -> Array:
+    """Convert each quarter of an hour once, unless there are fewer times than quarters."""
+    quarter = times // _QUARTER_MS
+    if not len(times) or np.ptp(quarter) > len(times):
+        return convert(pl.Series(times)).to_numpy()
+    first = quarter.min()
+    starts = np.arange(first, quarter.max() + 1) * _QUARTER_MS
+    return times + (convert(pl.Series(starts)).to_numpy() - starts)[quarter - first]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Starts Spark: sized to this machine in local mode, and as the user set it under spark-submit."""
 
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -45,6 +46,12 @@ def start_spark(log_file: Path | None = None) -> SparkSession:
         return _create(_DEFAULTS | _local_settings())
 
 
+def task_count(spark: SparkSession, at_least: float) -> int:
+    """Rounded up to the same number of tasks for each core."""
+    cores = spark.sparkContext.defaultParallelism
+    return cores * max(1, math.ceil(at_least / cores))
+
+
 def _create(defaults: dict[str, str]) -> SparkSession:
     conf = SparkConf()
     for key, value in defaults.items():
@@ -62,6 +69,7 @@ def _local_settings() -> dict[str, str]:
         "spark.driver.memory": f"{max(1024, min(memory_mb // 3, 2048 + 1024 * tasks))}m",
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.ui.enabled": "false",
+        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
         # Without checksum side files, which go stale when a user edits an input.
         "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     }
@@ -98,4 +106,6 @@ def _log_to_file_unless_configured(file: Path) -> None:
         return
     settings = file.with_name("log4j2.properties")
     settings.write_text(_LOG4J.format(file=file.as_posix()), encoding="utf-8")
+    # Spark reloads the configuration when its context starts.
+    jvm.System.setProperty("log4j2.configurationFile", settings.as_uri())
     log4j.core.config.Configurator.reconfigure(jvm.java.net.URI(settings.as_uri()))

@@ -24,6 +24,7 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1)]
 Hour = Annotated[int, Field(ge=0, le=24)]
+Hours = Annotated[tuple[Hour, Hour], BeforeValidator(_listed)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 DayName = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 Weekend = Several[Annotated[DayName, BeforeValidator(lambda name: str(name)[:3].lower())]]
@@ -135,8 +136,8 @@ class PlacesSettings(Section):
     clusters: Annotated[int, Field(ge=2, le=10)] = 3
     sweep: bool = False
     cluster_sample: Annotated[int, Field(ge=10, le=1_000_000)] = 20_000
-    office_hours: tuple[Hour, Hour] = (9, 17)
-    night_hours: tuple[Hour, Hour] = (20, 7)
+    office_hours: Hours = (9, 17)
+    night_hours: Hours = (20, 7)
     paper: PaperSettings = PaperSettings()
 
 

@@ -42,7 +42,7 @@ def read_cells(
             rejected = pl.DataFrame(rejected_rows(inspection.records).toArrow())
     finally:
         inspection.records.unpersist()
-    table, conflicts = split_conflicts(pl.concat(unwrap(parcels["parcel"].to_pylist())))
+    table, conflicts = split_conflicts(unwrap(parcels["parcel"].to_pylist()))
     if conflicts["cell"].n_unique() > max(1, _MAX_CONFLICT_SHARE * table.height) or table.is_empty():
         example = conflicts.sort("cell", "raw").row(0, named=True)
         raise InputError(

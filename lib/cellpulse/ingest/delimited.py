@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from cellpulse.ingest.columns import Format, match_columns, missing_fields
@@ -54,15 +55,18 @@ def find_table(lines: Sequence[str], form: Format, path_names: Sequence[str] = (
     return TextTable(names, separator, lines[at], frozenset(lines[: at + 1]))
 
 
-def split_lines(lines: pl.Series, separator: str, width: int, wanted: Sequence[int]) -> pl.DataFrame:
+def split_lines(lines: pa.ChunkedArray, separator: str, width: int, wanted: Sequence[int]) -> pl.DataFrame:
     """The wanted fields, named by position, and whether each line is `malformed`.
 
     Malformed lines reach the parser as empty rows, so that a stray quote cannot swallow its neighbours.
     """
     mark = f"\\x{ord(separator):02x}"
     field = rf'(?:"(?:[^"]|"")*"(?:[^"{mark}][^{mark}]*)?|(?:[^"{mark}][^{mark}]*)?)'
-    sound = lines.str.contains(f"^{field}(?:{mark}{field}){{{width - 1}}}$")
-    data = (lines.set(~sound, separator * (width - 1)).str.join("\n") + "\n").cast(pl.Binary).item()
+    sound = pl.Series(lines).str.contains(f"^{field}(?:{mark}{field}){{{width - 1}}}$")
+    if not sound.all():
+        lines = pc.if_else(sound.to_arrow(), lines, separator * (width - 1))
+    ended = pc.binary_join_element_wise(lines.combine_chunks(), "", "\n")
+    data = ended.buffers()[2][: pc.sum(pc.binary_length(ended)).as_py()]
     names = [str(index) for index in wanted]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data),

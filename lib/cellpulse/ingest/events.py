@@ -1,6 +1,5 @@
 """Reads event sources: the first pass of an ingest."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -16,6 +15,7 @@ from cellpulse.ingest.checked import CELL_KEY, DAY
 from cellpulse.ingest.inspection import Inspection, inspect
 from cellpulse.ingest.sources import Source
 from cellpulse.ingest.transforms import EventCheck
+from cellpulse.session import task_count
 from cellpulse.store.cell_keys import MAX_KEYS, extended
 from cellpulse.store.manifest import Manifest
 
@@ -37,13 +37,12 @@ class EventsRead:
 
 
 def shard_count(spark: SparkSession, files: Sequence[File], stored_events: int) -> int:
-    """Enough shards for the new files together with the store's largest period, and the same for each core."""
+    """Enough shards for the new files together with the store's largest period."""
     new_events = sum(
         file.size / (_BYTES_PER_COMPRESSED_EVENT if file.path.endswith(_COMPRESSED) else _BYTES_PER_EVENT)
         for file in files
     )
-    cores = spark.sparkContext.defaultParallelism
-    return cores * max(1, math.ceil((new_events + stored_events) / _SHARD_EVENTS / cores))
+    return task_count(spark, (new_events + stored_events) / _SHARD_EVENTS)
 
 
 def read_events(

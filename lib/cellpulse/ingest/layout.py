@@ -51,7 +51,7 @@ class Layout:
 
 
 class Batch:
-    """Rows of one layout: a `file` column, with the `line` as bytes or the used columns named by position."""
+    """Rows of one layout: a `file` column, with the whole `line` or the used columns named by position."""
 
     def __init__(self, rows: pa.Table, layout: Layout) -> None:
         self.layout = layout
@@ -59,8 +59,8 @@ class Batch:
         self._file_names = [shown(unquote(name)) for name in files.dictionary.to_pylist()]
         self._file = pl.Series("file", files.indices)
         if layout.separator:
-            self._lines = _decoded(rows["line"])
-            self._columns = split_lines(self._lines, layout.separator, len(layout.names), layout.used)
+            self._lines = pl.Series(rows["line"])
+            self._columns = split_lines(rows["line"], layout.separator, len(layout.names), layout.used)
         else:
             columns = {str(index): _retyped(rows[str(index)], layout.types[index]) for index in layout.used}
             self._columns = pl.DataFrame(pa.table(columns)).with_columns(malformed=False)
@@ -107,11 +107,6 @@ class Batch:
         return pl.Series([path_values(file).get(name) for file in self._file_names], dtype=pl.String).gather(
             self._file
         )
-
-
-def _decoded(lines: pa.ChunkedArray) -> pl.Series:
-    data = pa.compute.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines.combine_chunks()), b"\n")
-    return pl.Series([data[0].as_py().decode("utf-8", "replace")]).str.split("\n").explode()
 
 
 def _retyped(values: Any, declared: pa.DataType) -> Any:

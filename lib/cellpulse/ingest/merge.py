@@ -20,8 +20,8 @@ def merge_shard(rows: pa.Table, keys: pl.Series, period: int) -> Iterator[pa.Rec
     """Store rows from a table in which each row is either a new `parcel` or a stored row."""
     is_new = rows["parcel"].is_valid()
     parts = []
-    if parcels := unwrap(rows["parcel"].drop_null().to_pylist()):
-        parts.append(_coded(pl.concat(parcels), keys))
+    if parcels := rows["parcel"].drop_null().to_pylist():
+        parts.append(_coded(unwrap(parcels), keys))
     if len(stored := rows.drop_columns("parcel").filter(pc.invert(is_new))):
         columns = {field: unpack(field, stored[field].to_pylist()) for field in FIELDS}
         user = pl.Series(stored["user"]).gather(

@@ -3,13 +3,13 @@
 Spark shuffles a few thousand parcels far faster than it would shuffle their events one by one.
 """
 
-import io
 from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from cellpulse.arrow import to_spark_arrow
 from cellpulse.clock import DAY_MS, period_start, to_wall
 from cellpulse.ingest.checked import CELL_KEY, DAY, PARCEL, records
 from cellpulse.kernels import Array, jit
@@ -17,13 +17,17 @@ from cellpulse.settings import Period
 
 
 def wrap(table: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    table.write_ipc_stream(buffer, compression="lz4", compat_level=pl.CompatLevel.oldest())
-    return buffer.getvalue()
+    sink, rows = pa.BufferOutputStream(), to_spark_arrow(table)
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
+        writer.write_table(rows)
+    return sink.getvalue().to_pybytes()
 
 
-def unwrap(parcels: Iterable[bytes]) -> list[pl.DataFrame]:
-    return [pl.read_ipc_stream(parcel) for parcel in parcels]
+def unwrap(parcels: Iterable[bytes]) -> pl.DataFrame:
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    tables = [pa.ipc.open_stream(parcel, options=options).read_all() for parcel in parcels]
+    return pl.DataFrame(pa.concat_tables(tables).combine_chunks())
 
 
 def parcel_events(events: pl.DataFrame, zone: str, period: Period, shards: int) -> list[pl.DataFrame]:

@@ -55,7 +55,7 @@ class Source:
                 encoding=layout.form.encoding, multiLine=whole, sep="\x01\x02", quote=""
             )
             lines = reader.csv(paths, schema="value string")
-        return lines.select(file, F.coalesce("value", F.lit("")).cast("binary").alias("line"))
+        return lines.select(file, F.make_valid_utf8(F.coalesce("value", F.lit(""))).alias("line"))
 
 
 def frame_source(frame: DataFrame, form: Format) -> Source:
@@ -109,14 +109,14 @@ def _file_layout(files: Files, file: File, form: Format, known: Sequence[KnownSo
     for source in remembered:
         its_form = getattr(source, section_of(form))
         if source.header in _lines(head, its_form):
-            return _text_layout(head, path_names, its_form, name, source.separator)
+            return text_layout(head, path_names, its_form, name, source.separator)
     try:
-        return _text_layout(head, path_names, form, name, None)
+        return text_layout(head, path_names, form, name, None)
     except InputError:
         for source in (source for source in remembered if source.header is None):
             its_form = getattr(source, section_of(form))
             if any(line.count(source.separator or "") + 1 == source.width for line in _lines(head, its_form)):
-                return _text_layout(head, path_names, its_form, name, source.separator)
+                return text_layout(head, path_names, its_form, name, source.separator)
         raise
 
 
@@ -127,7 +127,7 @@ def _lines(head: bytes, form: Format) -> list[str]:
     return [line for line in lines[:2000] if line.strip(" \t\x1a")]
 
 
-def _text_layout(
+def text_layout(
     head: bytes, path_names: Sequence[str], form: Format, name: str, separator: str | None
 ) -> Layout | None:
     lines = _lines(head, form)

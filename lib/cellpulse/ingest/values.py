@@ -40,11 +40,18 @@ def on_distinct(values: pl.Series, read: Callable[[pl.Series], pl.DataFrame]) ->
     return readings.select(pl.all().gather(pl.Series(encoded.indices)))
 
 
+def without(values: pl.Series, unwanted: pl.Series) -> pl.Series:
+    return values.set(unwanted.fill_null(False), None) if unwanted.any() else values
+
+
 def text(values: pl.Series) -> pl.Series:
     """Any column as trimmed text, with null for each spelling of a missing value."""
-    trimmed = values.cast(pl.String).str.strip_chars(_PADDING)
-    trimmed = mend(trimmed, trimmed.str.contains(r"[^\x00-\x7f]"), lambda odd: odd.str.normalize("NFC"))
-    return trimmed.set(trimmed.is_in(_MISSING).fill_null(False), None)
+    texts = values.cast(pl.String)
+    if texts.count():
+        texts = texts.str.strip_chars(_PADDING)
+        is_ascii = texts.str.len_bytes() == texts.str.len_chars()
+        texts = mend(texts, ~is_ascii, lambda odd: odd.str.normalize("NFC"))
+    return without(texts, texts.is_in(_MISSING))
 
 
 def id_text(values: pl.Series) -> pl.Series:
@@ -57,7 +64,7 @@ def id_text(values: pl.Series) -> pl.Series:
 
 
 def sound_id(ids: pl.Series) -> pl.Series:
-    return ids.set(ids.str.contains(_DAMAGED_ID).fill_null(False), None)
+    return without(ids, ids.str.contains(_DAMAGED_ID))
 
 
 def word(texts: pl.Series) -> pl.Series:
@@ -75,14 +82,14 @@ def number(texts: pl.Series) -> pl.Series:
 
 
 def within(values: pl.Series, low: float, high: float) -> pl.Series:
-    return values.set(~values.is_between(low, high).fill_null(True), None)
+    return without(values, ~values.is_between(low, high))
 
 
 def coordinates(lat: pl.Series, lon: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Both, or neither. Exports write 0, 0 for no position."""
     north, east = within(number(lat), -90, 90), within(number(lon), -180, 180)
     absent = north.is_null() | east.is_null() | ((north == 0) & (east == 0))
-    return north.set(absent, None), east.set(absent, None)
+    return without(north, absent), without(east, absent)
 
 
 def durations(texts: pl.Series, decimal_mark: str, unit_s: float) -> pl.DataFrame:
@@ -113,4 +120,4 @@ def _with_decimal_mark(plain: pl.Series, mark: str) -> pl.Series:
         rf"^[+-]?(\d*|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?$"
     )
     bare = plain.str.replace_all(thousands, "", literal=True).str.replace(mark, ".", literal=True)
-    return bare.cast(pl.Float64, strict=False).set(~fits.fill_null(False), None)
+    return without(bare.cast(pl.Float64, strict=False), ~fits)

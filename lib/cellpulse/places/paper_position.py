@@ -11,7 +11,8 @@ from cellpulse.kernels import Array, jit
 
 _MAX_STEPS = 60
 _TOLERANCE = 1e-7
-_MAST_STARTS = 2
+_PROBES, _BEST_PROBES, _MASTS_PROBED = 32, 3, 7
+_GOLDEN_ANGLE = 2.399963
 
 
 @jit
@@ -37,16 +38,35 @@ def most_likely_positions(
         if len(own) == 1:
             continue
         xy, rival_bounds, rivals = _local_network(own, mast_xy, around_offsets, around, slot_of)
-        centre_x, centre_y = centroids[place, 0], centroids[place, 1]
-        scale, lowest = np.hypot(xy[0, 0] - xy[1, 0], xy[0, 1] - xy[1, 1]), np.inf
-        for start in range(1 + min(_MAST_STARTS, len(own))):
-            x, y = centre_x, centre_y
-            if start:
-                x, y = 0.7 * xy[start - 1, 0] + 0.3 * x, 0.7 * xy[start - 1, 1] + 0.3 * y
+        starts, scale = _starts(centroids[place], xy, weights, rival_bounds, rivals, beta, scratch)
+        lowest = np.inf
+        for start in range(len(starts)):
+            x, y = starts[start, 0], starts[start, 1]
             x, y, cost = _descend(x, y, scale, xy, weights, rival_bounds, rivals, beta, scratch)
             if cost < lowest - _TOLERANCE:
                 positions[place, 0], positions[place, 1], lowest = x, y, cost
     return positions, centroids
+
+
+@jit
+def _starts(
+    centroid: Array, xy: Array, weights: Array, bounds: Array, rivals: Array, beta: float, scratch: Array
+) -> tuple[Array, float]:
+    """The centroid, and the best of a spiral of probes around it; and the longest step to take from them.
+
+    Each gap between masts can hold a peak, so the spiral covers the gaps among the nearest masts.
+    """
+    distances = np.hypot(xy[:, 0] - centroid[0], xy[:, 1] - centroid[1])
+    radius = np.sort(distances)[min(_MASTS_PROBED, len(xy)) - 1]
+    probes, costs = np.empty((_PROBES + 1, 2)), np.full(_PROBES + 1, -np.inf)
+    for probe in range(_PROBES + 1):
+        length = radius * (probe / _PROBES) ** 0.75
+        x = centroid[0] + length * np.cos(probe * _GOLDEN_ANGLE)
+        y = centroid[1] + length * np.sin(probe * _GOLDEN_ANGLE)
+        probes[probe, 0], probes[probe, 1] = x, y
+        if probe:
+            costs[probe] = _cost(x, y, xy, weights, bounds, rivals, beta, scratch)[0]
+    return probes[np.argsort(costs)[: _BEST_PROBES + 1]], radius / 2
 
 
 @jit

@@ -11,6 +11,8 @@ from cellpulse.settings import PlacesSettings
 
 # A cluster within this share of the most typical one has the same name.
 _NEARLY = 0.8
+# The share of night use that makes a home, whatever the other clusters have.
+_SURELY_HOME = 0.3
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,9 @@ class Week:
     def of(cls, calendar: Calendar, settings: PlacesSettings) -> "Week":
         day, hour = np.divmod(np.arange(WEEK_HOURS), 24)
         working = ~calendar.is_weekend(day)
-        return cls(_between(hour, settings.office_hours) & working, _between(hour, settings.night_hours) & working)
+        return cls(
+            _between(hour, settings.office_hours) & working, _between(hour, settings.night_hours) & working
+        )
 
 
 def _between(hour: Array, span: tuple[int, int]) -> Array:
@@ -46,5 +50,9 @@ def name_clusters(centres: Array, week: Week) -> list[str]:
     """Work is used mostly in office hours; home, of the rest, most at night. Others follow the general rhythm."""
     office, night = centres[:, week.office].sum(axis=1), centres[:, week.night].sum(axis=1)
     work = (office > 0.5) & (office >= _NEARLY * office.max())
-    home = (office <= 0.5) & (night > 0) & (night >= _NEARLY * night[office <= 0.5].max(initial=0))
+    home = (
+        (office <= 0.5)
+        & (night > 0)
+        & (night >= min(_NEARLY * night[office <= 0.5].max(initial=0), _SURELY_HOME))
+    )
     return np.where(work, WORK, np.where(home, HOME, OTHER)).tolist()

@@ -49,7 +49,7 @@ def find_places(histories: Histories) -> Places:
     ks = SWEEP if settings.places.sweep else [settings.places.clusters]
     week = Week.of(histories.calendar, settings.places)
     fits = fit_clusters(found, ks, week, settings.places.cluster_sample, settings.analysis.seed)
-    ranked = _ranked(_labelled(found, fits.get(settings.places.clusters))).persist()
+    ranked = _ranked(_labelled(found, fits.get(settings.places.clusters)), histories.partitions).persist()
     weekly = rhythms(ranked)
     return Places(
         ranked.drop("number", "pattern"),
@@ -86,7 +86,7 @@ def _labelled(found: DataFrame, clustering: Clustering | None) -> DataFrame:
     return found.withColumn("cluster", cluster("pattern")).withColumn("label", names[F.col("cluster")])
 
 
-def _ranked(places: DataFrame) -> DataFrame:
+def _ranked(places: DataFrame, partitions: int) -> DataFrame:
     """The main home first, then the main workplace, then the rest by their events."""
     by_use = [F.desc("events"), F.asc("number")]
     is_main = (F.row_number().over(Window.partitionBy("user", "label").orderBy(*by_use)) == 1) & (
@@ -95,7 +95,7 @@ def _ranked(places: DataFrame) -> DataFrame:
     tier = F.when(is_main, F.when(F.col("label") == HOME, 0).otherwise(1)).otherwise(2)
     rank = F.row_number().over(Window.partitionBy("user").orderBy("tier", *by_use))
     return (
-        places.repartition("user")
+        places.repartition(partitions, "user")
         .withColumn("tier", tier)
         .select(
             "user",

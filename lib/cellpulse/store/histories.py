@@ -15,12 +15,14 @@ from pyspark.sql import functions as F
 from cellpulse.clock import DAY_MS, Calendar, day_number, to_instant
 from cellpulse.network.antennas import Antennas, build_antennas
 from cellpulse.network.masts import Masts, merge_antennas
+from cellpulse.session import task_count
 from cellpulse.settings import Settings
 from cellpulse.store.users import Users, unpack_users, whole_users
 
 # Parties are all who have an event. Subscribers leave out other networks' customers; people, machines too.
 Who = Literal["parties", "subscribers", "people"]
 _SAMPLE_STEPS = 2**30
+_EVENTS_PER_TASK = 6_000_000
 
 
 @dataclass
@@ -30,6 +32,8 @@ class Histories:
     rows: DataFrame
     # True if no user has more than one row, so that reading needs no shuffle.
     one_row_each: bool
+    # How many events the rows hold.
+    size: int
     # The analysed days: those in the chosen range that have any event.
     days: Sequence[date]
     zone: str
@@ -38,6 +42,13 @@ class Histories:
     has_cells: bool
     grid_m: float
     settings: Settings
+
+    @property
+    def partitions(self) -> int:
+        """For a shuffle by user. Spark does not coalesce what is cached, and each Python task has a fixed cost."""
+        return task_count(
+            self.rows.sparkSession, self.size * self.settings.analysis.sample / _EVENTS_PER_TASK
+        )
 
     @cached_property
     def calendar(self) -> Calendar:
@@ -84,7 +95,7 @@ class Histories:
         columns = ["user", "events", "has_cell", "time", "cell", *fields]
         rows = self._sampled()
         if not self.one_row_each:
-            rows = rows.select(*columns, "period", "part").repartition("user")
+            rows = rows.select(*columns, "period", "part").repartition(self.partitions, "user")
             rows = rows.sortWithinPartitions("user", "period", "part")
         return rows.select(columns).mapInPandas(run, schema)
 

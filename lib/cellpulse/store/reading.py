@@ -34,6 +34,7 @@ def histories_of(
     return Histories(
         rows=workspace.read_rows(period.folder for period in periods),
         one_row_each=len(periods) == 1 and not periods[0].has_split_users,
+        size=sum(period.events for period in periods),
         days=days,
         zone=manifest.timezone,
         cell_keys=read_cell_keys(workspace, manifest),
