@@ -42,25 +42,16 @@ def nelder_mead(counts, xy, around, beta=3.5, start=None):
     """The paper's search, from the weighted centroid."""
     if start is None:
         start = np.average(xy[list(counts)], axis=0, weights=list(counts.values()))
-    return minimize(
-        lambda position: -log_likelihood(position, counts, xy, around, beta), start, method="Nelder-Mead"
-    ).x
+    return minimize(lambda position: -log_likelihood(position, counts, xy, around, beta), start, method="Nelder-Mead").x
 
 
 def merged(events):
     """Each distinct event once, less the inferred ones that the party's own record covers."""
 
     def covers(own, inferred):
-        same_call = own["time"] == inferred["time"] or (
-            own["call_id"] and own["call_id"] == inferred["call_id"]
-        )
+        same_call = own["time"] == inferred["time"] or (own["call_id"] and own["call_id"] == inferred["call_id"])
         same_parties = inferred["peer"] and (own["user"], own["peer"]) == (inferred["user"], inferred["peer"])
-        return (
-            not own["inferred"]
-            and same_parties
-            and own["direction"] in (0, inferred["direction"])
-            and same_call
-        )
+        return not own["inferred"] and same_parties and own["direction"] in (0, inferred["direction"]) and same_call
 
     kept = []
     for event in events:

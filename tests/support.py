@@ -57,9 +57,7 @@ def users_of(walls, antennas):
 
 
 def command(*arguments, program=(sys.executable, "-m", "cellpulse"), **options):
-    return subprocess.run(
-        [*map(str, program), *map(str, arguments)], capture_output=True, text=True, **options
-    )
+    return subprocess.run([*map(str, program), *map(str, arguments)], capture_output=True, text=True, **options)
 
 
 class Site:
@@ -79,10 +77,7 @@ class Site:
 
     def ingest(self, events=None, cells=None, **overrides):
         """Each of events and cells is a file's text or a path."""
-        paths = [
-            [] if one is None else [one if isinstance(one, Path) else self.file(one)]
-            for one in (events, cells)
-        ]
+        paths = [[] if one is None else [one if isinstance(one, Path) else self.file(one)] for one in (events, cells)]
         return api.ingest(self.workspace, settings_with(**overrides), *paths)
 
     def events(self, who="subscribers", **overrides):

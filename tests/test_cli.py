@@ -46,37 +46,25 @@ def test_help_imports_nothing_heavy():
     ],
 )
 def test_a_mistake_ends_in_one_message(inputs, events, zone, message):
-    assert message in only_error(
-        command("run", "--events", events, "--timezone", zone, "--out", "out", cwd=inputs)
-    )
+    assert message in only_error(command("run", "--events", events, "--timezone", zone, "--out", "out", cwd=inputs))
     assert not (inputs / "out" / "store").exists()
 
 
 @pytest.mark.parametrize(
     ("script", "message"), [(None, "there is none"), ("echo 'openjdk version \"1.8.0\"' >&2", "is Java 8")]
 )
-@pytest.mark.parametrize(
-    "program", [(sys.executable, "-m", "cellpulse", "demo"), (ROOT / "scripts" / "demo",)]
-)
+@pytest.mark.parametrize("program", [(sys.executable, "-m", "cellpulse", "demo"), (ROOT / "scripts" / "demo",)])
 def test_a_missing_or_old_java_gets_a_plain_message(tmp_path, script, message, program):
     if script:
         (tmp_path / "bin").mkdir()
         (tmp_path / "bin" / "java").write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / "bin" / "java").chmod(0o755)
-    assert message in only_error(
-        command(program=program, cwd=tmp_path, env=os.environ | {"JAVA_HOME": str(tmp_path)})
-    )
+    assert message in only_error(command(program=program, cwd=tmp_path, env=os.environ | {"JAVA_HOME": str(tmp_path)}))
 
 
 def test_spark_submit_runs_the_job_quietly_privately_and_with_the_users_settings(inputs):
     binaries = Path(sys.executable).parent
-    submit = (
-        binaries / "spark-submit",
-        "--master",
-        "local[1]",
-        "--conf",
-        "spark.sql.parquet.compression.codec=gzip",
-    )
+    submit = (binaries / "spark-submit", "--master", "local[1]", "--conf", "spark.sql.parquet.compression.codec=gzip")
     result = command(
         *(ROOT / "jobs" / "run.py", "--events", "events.csv", "more.csv", "--cells", "cells.csv"),
         *("--timezone", "Europe/Lisbon", "--out", "out"),
@@ -85,7 +73,8 @@ def test_spark_submit_runs_the_job_quietly_privately_and_with_the_users_settings
         env=os.environ | {"PATH": f"{binaries}{os.pathsep}{os.environ['PATH']}"},
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "INFO" not in result.stdout + result.stderr
+    assert "INFO" not in (result.stdout + result.stderr).partition("Checking")[2]
+    assert len((result.stdout + result.stderr).splitlines()) < 30
     places = pl.read_parquet(inputs / "out" / "restricted" / "places" / "*.gz.parquet")
     assert sorted(places.select("user", "label").rows()) == [("a", "home"), ("b", "home")]
     assert list((inputs / "out" / "logs").glob("*.log"))

@@ -11,14 +11,10 @@ from support import instant
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
-@pytest.mark.parametrize(
-    "zone", ["Europe/Lisbon", "America/Sao_Paulo", "Asia/Kathmandu", "Australia/Lord_Howe"]
-)
+@pytest.mark.parametrize("zone", ["Europe/Lisbon", "America/Sao_Paulo", "Asia/Kathmandu", "Australia/Lord_Howe"])
 @pytest.mark.parametrize("count", [500, 40_000])
 def test_conversions_agree_with_zoneinfo(zone, count):
-    times = np.sort(
-        np.random.default_rng(0).integers(instant("2018-01-01T00:00"), instant("2019-01-01T00:00"), count)
-    )
+    times = np.sort(np.random.default_rng(0).integers(instant("2018-01-01T00:00"), instant("2019-01-01T00:00"), count))
     stamps = [EPOCH + timedelta(milliseconds=int(time)) for time in times]
     ahead = [stamp.astimezone(ZoneInfo(zone)).utcoffset().total_seconds() * 1000 for stamp in stamps]
     assert (to_wall(times, zone) - times).tolist() == ahead

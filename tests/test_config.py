@@ -23,16 +23,18 @@ def test_set_overrides_files_and_later_files_override_earlier(tmp_path):
 
 def test_values_are_taken_as_people_type_them():
     settings = assigned(
-        "calendar.weekend=Friday, Saturday", "events.columns.cell=[lac,ci]", "events.outgoing=01", "events.separator=\\t",
-        "events.columns.lat=", "calendar.timezone=europe/lisbon", "places.office_hours=8,16", "events.decimal_mark=','",
-    )  # fmt: skip
+        "calendar.weekend=Friday, Saturday",
+        "events.columns.cell=[lac,ci]",
+        "events.outgoing=01",
+        "events.separator=\\t",
+        "events.columns.lat=",
+        "calendar.timezone=europe/lisbon",
+        "places.office_hours=8,16",
+        "events.decimal_mark=','",
+    )
     assert settings.calendar.weekend == ("fri", "sat")
     assert (settings.events.columns.cell, settings.events.columns.lat) == (("lac", "ci"), ())
-    assert (settings.events.outgoing, settings.events.separator, settings.events.decimal_mark) == (
-        ("01",),
-        "\t",
-        ",",
-    )
+    assert (settings.events.outgoing, settings.events.separator, settings.events.decimal_mark) == (("01",), "\t", ",")
     assert (settings.calendar.timezone, settings.places.office_hours) == ("Europe/Lisbon", (8, 16))
 
 
@@ -58,7 +60,5 @@ def test_the_example_holds_every_setting_at_its_default():
     example = ROOT / "conf" / "example.toml"
     assert load_settings([example]).model_dump() == Settings().model_dump()
     sections = re.findall(r"(?ms)^\[([\w.]+)\]$(.*?)(?=^\[|\Z)", example.read_text())
-    listed = {
-        f"{section}.{key}" for section, body in sections for key in re.findall(r"(?m)^(?:# )?(\w+) = ", body)
-    }
+    listed = {f"{section}.{key}" for section, body in sections for key in re.findall(r"(?m)^(?:# )?(\w+) = ", body)}
     assert listed == set(setting_names())

@@ -46,27 +46,19 @@ __all__ = [
 ]
 
 
-def group_events(
-    events: DataFrame, cells: DataFrame | None, settings: Settings
-) -> tuple[Histories, DataFrame]:
+def group_events(events: DataFrame, cells: DataFrame | None, settings: Settings) -> tuple[Histories, DataFrame]:
     """`ingest` without a workspace: the checked events grouped by user, and the rejected rows. Both are cached.
 
     Events are merged in twice as many shards as `events` has partitions, each in memory.
     """
     spark, manifest = events.sparkSession, Manifest(timezone=required_zone(settings), layout=settings.store)
     cells_read = (
-        None
-        if cells is None
-        else read_cells(spark, [frame_source(cells, settings.cells)], manifest.timezone, [])
+        None if cells is None else read_cells(spark, [frame_source(cells, settings.cells)], manifest.timezone, [])
     )
     shards = task_count(spark, events.rdd.getNumPartitions() * 2)
-    read = read_events(
-        spark, [frame_source(events, settings.events)], manifest, pl.Series([], dtype=pl.String), shards
-    )
+    read = read_events(spark, [frame_source(events, settings.events)], manifest, pl.Series([], dtype=pl.String), shards)
     days: list[date] = analysed_days(list(read.rows_by_day), settings.analysis)
-    rows = merge_rows(
-        read.inspection.records, spark.createDataFrame([], ROW_SCHEMA), read.cell_keys, shards
-    ).persist()
+    rows = merge_rows(read.inspection.records, spark.createDataFrame([], ROW_SCHEMA), read.cell_keys, shards).persist()
     histories = Histories(
         rows=rows,
         one_row_each=False,

@@ -62,9 +62,7 @@ def main() -> None:
 
 
 def _command(options: Sequence[Decorator], default_out: str | None = None) -> Decorator:
-    where: dict[str, Any] = (
-        {"default": default_out, "show_default": True} if default_out else {"required": True}
-    )
+    where: dict[str, Any] = {"default": default_out, "show_default": True} if default_out else {"required": True}
     common = [
         click.option("--out", metavar="DIR", help="The workspace folder.", **where),
         click.option("--config", multiple=True, metavar="FILE", help="Settings in TOML; may be repeated."),
@@ -82,11 +80,7 @@ def _command(options: Sequence[Decorator], default_out: str | None = None) -> De
 def _execute(step: Callable[..., Iterable[str]], options: dict[str, Any]) -> None:
     from cellpulse.launch import launch
 
-    flags = {
-        name.replace("__", "."): value
-        for name, value in options.items()
-        if "__" in name and value is not None
-    }
+    flags = {name.replace("__", "."): value for name, value in options.items() if "__" in name and value is not None}
     sys.exit(launch(step, options["out"], options["config"], options["assignments"], flags))
 
 

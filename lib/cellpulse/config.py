@@ -13,9 +13,7 @@ from cellpulse.errors import SettingsError
 from cellpulse.settings import Settings
 
 
-def load_settings(
-    files: Sequence[str | PathLike[str]] = (), overrides: Mapping[str, Any] | None = None
-) -> Settings:
+def load_settings(files: Sequence[str | PathLike[str]] = (), overrides: Mapping[str, Any] | None = None) -> Settings:
     """The defaults, then each file in turn, then the overrides, whose keys are dotted: `places.clusters`."""
     values: dict[str, Any] = {}
     for file in files:

@@ -40,8 +40,11 @@ class Files:
 
     def qualified(self, path: str | os.PathLike[str]) -> str:
         text = os.path.expanduser(path)
-        # Hadoop would take what stands before a colon in a relative path for a scheme.
-        system, location = self._locate(text if re.match(r"/|[\w+.-]+:/", text) else f"./{text}")
+        if not re.match(r"/|[\w+.-]+:/", text):
+            # Hadoop would take what stands before a colon for a scheme, and the JVM misses a notebook's chdir.
+            is_local = self._conf.get("fs.defaultFS").startswith("file:")
+            text = os.path.abspath(text) if is_local else f"./{text}"
+        system, location = self._locate(text)
         return system.makeQualified(location).toString()
 
     def find(self, patterns: Sequence[str | os.PathLike[str]]) -> list[File]:
@@ -52,15 +55,11 @@ class Files:
             if not system.exists(location):
                 matches = [match for match in system.globStatus(location) or [] if not _hidden(match)]
             elif _hidden(status := system.getFileStatus(location)) and status.isFile():
-                raise InputError(
-                    f"Spark does not read {pattern}, as its name starts with _ or a dot. Rename it."
-                )
+                raise InputError(f"Spark does not read {pattern}, as its name starts with _ or a dot. Rename it.")
             else:
                 matches = [status]
             if not matches:
-                raise InputError(
-                    f"{pattern} does not exist. Give a file, a folder or a glob that matches one."
-                )
+                raise InputError(f"{pattern} does not exist. Give a file, a folder or a glob that matches one.")
             files = [file for match in matches for file in _walk(system, match)]
             if not files:
                 raise InputError(f"There is no file in {pattern}.")

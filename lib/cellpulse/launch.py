@@ -23,9 +23,7 @@ from cellpulse.workspace import Workspace
 Step = Callable[[Workspace, Settings], Iterable[str]]
 
 
-def launch(
-    step: Step, out: str, config: Sequence[str], assignments: Sequence[str], flags: Mapping[str, str]
-) -> int:
+def launch(step: Step, out: str, config: Sequence[str], assignments: Sequence[str], flags: Mapping[str, str]) -> int:
     """Returns the exit code. Results go to standard output, and progress and errors to standard error."""
     os.umask(0o077)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -48,9 +46,7 @@ def launch(
             return 1
         except Exception as error:
             text = log_file.read_bytes() + traceback.format_exc().encode(errors="replace")
-            print(
-                f"Error: {_root_cause(error)} The full trace is in {_keep(text, workspace)}.", file=sys.stderr
-            )
+            print(f"Error: {_root_cause(error)} The full trace is in {_keep(text, workspace)}.", file=sys.stderr)
             return 1
         else:
             _keep(log_file.read_bytes(), workspace)

@@ -36,9 +36,12 @@ def start_spark(log_file: Path | None = None) -> SparkSession:
     """A session for cellpulse. Spark's own log goes to `log_file`, if one is given."""
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         SparkContext._ensure_initialized()
-        if log_file:
-            _log_to_file_unless_configured(log_file)
-        return _create(_DEFAULTS)
+        if log_file is None or _user_set_up_logging():
+            return _create(_DEFAULTS)
+        # Starting a context reloads Spark's default log settings, so the file can only come after it.
+        spark = _create(_DEFAULTS | {"spark.log.level": "WARN"})
+        _log_to(log_file)
+        return spark
     check_java()
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -98,14 +101,15 @@ def _stderr_to(file: Path | None) -> Iterator[None]:
         os.close(console)
 
 
-def _log_to_file_unless_configured(file: Path) -> None:
+def _user_set_up_logging() -> bool:
     jvm: Any = SparkContext._jvm
-    log4j = jvm.org.apache.logging.log4j
-    source = log4j.LogManager.getContext(False).getConfiguration().getConfigurationSource().getLocation()
-    if source and "org/apache/spark/log4j2-" not in source:
-        return
+    configuration = jvm.org.apache.logging.log4j.LogManager.getContext(False).getConfiguration()
+    source = configuration.getConfigurationSource().getLocation()
+    return SparkConf().contains("spark.log.level") or bool(source and "org/apache/spark/log4j2-" not in source)
+
+
+def _log_to(file: Path) -> None:
+    jvm: Any = SparkContext._jvm
     settings = file.with_name("log4j2.properties")
     settings.write_text(_LOG4J.format(file=file.as_posix()), encoding="utf-8")
-    # Spark reloads the configuration when its context starts.
-    jvm.System.setProperty("log4j2.configurationFile", settings.as_uri())
-    log4j.core.config.Configurator.reconfigure(jvm.java.net.URI(settings.as_uri()))
+    jvm.org.apache.logging.log4j.core.config.Configurator.reconfigure(jvm.java.net.URI(settings.as_uri()))

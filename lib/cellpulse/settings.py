@@ -111,8 +111,8 @@ class NetworkSettings(Section):
 
 
 class AnalysisSettings(Section):
-    first_day: date | None = Field(None, alias="from")
-    last_day: date | None = Field(None, alias="to")
+    first_day: date | None = Field(default=None, alias="from")
+    last_day: date | None = Field(default=None, alias="to")
     sample: Annotated[float, Field(gt=0, le=1)] = 1
     seed: Seed = 0
 
@@ -148,10 +148,7 @@ class SimulateSettings(Section):
     start: date = date(2024, 3, 1)
     seed: Seed = 0
     format: Literal["csv", "parquet"] = "csv"
-    centre: tuple[Annotated[float, Field(ge=-80, le=80)], Annotated[float, Field(ge=-180, le=180)]] = (
-        39.6,
-        -8,
-    )
+    centre: tuple[Annotated[float, Field(ge=-80, le=80)], Annotated[float, Field(ge=-180, le=180)]] = (39.6, -8)
     km2_per_mast: Positive = 22
     events_per_day: Positive = 7
     jobless_share: Share = 0.4

@@ -66,16 +66,12 @@ class Workspace:
         finally:
             self.files.delete(staging)
 
-    def write_simulation(
-        self, events: DataFrame, cells: pd.DataFrame, truth: Mapping[str, Table], form: str
-    ) -> None:
+    def write_simulation(self, events: DataFrame, cells: pd.DataFrame, truth: Mapping[str, Table], form: str) -> None:
         """Write `events/`, `cells.csv` and `truth/`, replacing an earlier simulation and nothing else."""
         marker = self._path("_simulated")
         taken = {"events", "cells.csv", "truth"} & set(self.files.names(self.root))
         if taken and not self.files.exists(marker):
-            raise WorkspaceError(
-                f"{self} has its own {min(taken)}, which would be lost. Choose another --out."
-            )
+            raise WorkspaceError(f"{self} has its own {min(taken)}, which would be lost. Choose another --out.")
         self.files.write(marker, b"")
         self.files.write(self._path("cells.csv"), cells.to_csv(index=False).encode())
         for name, table in truth.items():
@@ -85,9 +81,7 @@ class Workspace:
     def clear_for_demo(self) -> "Workspace":
         """The folder for the demo's input. Clears an earlier demo; refuses a store that holds anything else."""
         manifest = self.manifest()
-        if manifest and not (
-            manifest.generation == 1 and self.files.exists(self._path("simulated", "_demo"))
-        ):
+        if manifest and not (manifest.generation == 1 and self.files.exists(self._path("simulated", "_demo"))):
             raise WorkspaceError(f"{self} holds events that are not the demo's. Choose another --out.")
         if manifest:
             self.files.delete(self._path("store"))
@@ -143,9 +137,7 @@ class Workspace:
         self.files.write(draft, manifest.model_dump_json().encode())
         current = self.manifest()
         if (current.generation if current else 0) != manifest.generation - 1:
-            raise WorkspaceError(
-                f"Another ingest changed {self} meanwhile. Nothing was stored; run this again."
-            )
+            raise WorkspaceError(f"Another ingest changed {self} meanwhile. Nothing was stored; run this again.")
         self._publish_rejected(staged, generation, manifest.generation)
         self.files.move(draft, self._path("store", f"manifest-{manifest.generation:08d}.json"))
         self._sweep(manifest)

@@ -26,39 +26,29 @@ TOLERANCE = 1e-4
 @click.option("--seed", default=1, show_default=True)
 def main(users: int, masts: int, seed: int) -> None:
     settings, country = Settings(), build_country(SimulateSettings(users=users, masts=masts, seed=seed))
-    events = simulate_events(
-        build_people(country, np.arange(users)), Calendar("UTC", settings.calendar.weekend)
-    )
+    events = simulate_events(build_people(country, np.arange(users)), Calendar("UTC", settings.calendar.weekend))
     offsets = np.append(np.flatnonzero(run_starts(events["user"].to_numpy())), events.height)
     mast = (events["cell"].cast(int) // 10 - 1).to_numpy().astype(np.int32)
     xy, beta = country.mast_xy, settings.places.paper.path_loss_exponent
     reach = settings.network.neighbourhood_radii * delaunay_radii(
         xy, delaunay_edges(xy, settings.network.hull_edge_ratio)
     )
-    around, discs, everything = (
-        neighbourhoods(xy, reach),
-        oracles.discs(xy, reach),
-        [np.arange(masts)] * masts,
-    )
+    around, discs, everything = (neighbourhoods(xy, reach), oracles.discs(xy, reach), [np.arange(masts)] * masts)
     _, _, bounds, used, counts = detect(offsets, mast, *around, settings.places.paper.min_place_share)
     positions, centroids = most_likely_positions(bounds, used, counts, xy, *around, beta)
     gains, errors, shifts = [], [], []
     for position, (start, end) in zip(positions, pairwise(bounds), strict=True):
         place = dict(zip(used[start:end], counts[start:end], strict=True))
         ours, theirs = (
-            oracles.log_likelihood(x, place, xy, discs)
-            for x in (position, oracles.nelder_mead(place, xy, discs))
+            oracles.log_likelihood(x, place, xy, discs) for x in (position, oracles.nelder_mead(place, xy, discs))
         )
         gains.append((ours - theirs) / sum(place.values()))
         near, exact = (
-            np.exp(oracles.log_likelihood(position, {used[start]: 1}, xy, rivals))
-            for rivals in (discs, everything)
+            np.exp(oracles.log_likelihood(position, {used[start]: 1}, xy, rivals)) for rivals in (discs, everything)
         )
         errors.append(near - exact)
         if start % 10 == 0:
-            shifts.append(
-                np.linalg.norm(oracles.nelder_mead(place, xy, everything, start=position) - position)
-            )
+            shifts.append(np.linalg.norm(oracles.nelder_mead(place, xy, everything, start=position) - position))
     gain = np.array(gains)
     print(f"{len(gain):,} places of {users:,} simulated users, {masts:,} masts")
     print(f"as likely as Nelder-Mead's, within {TOLERANCE} an event: {np.mean(gain > -TOLERANCE):.2%}")

@@ -43,9 +43,7 @@ def main(users: int, masts: int, seed: int) -> None:
         events, cells = folder / "events", folder / "cells.csv"
         simulation = ["--set", f"simulate.start={START}", "--set", "simulate.events_per_day=7.4"]
         command("simulate", "--users", users, "--masts", masts, "--seed", seed, *simulation, "--out", folder)
-        cold = timed(
-            command, "run", "--events", events, "--cells", cells, "--timezone", ZONE, "--out", folder / "cold"
-        )
+        cold = timed(command, "run", "--events", events, "--cells", cells, "--timezone", ZONE, "--out", folder / "cold")
         spark = api.start_spark(folder / "spark.log")
         settings = api.load_settings(overrides={"calendar.timezone": ZONE})
         # The first round warms the session up; the second is reported.
@@ -56,9 +54,7 @@ def main(users: int, masts: int, seed: int) -> None:
             places = timed(api.places, workspace, settings)
         stored = sum(row.events for row in workspace.table("quality").collect())
         size = sum(file.stat().st_size for file in events.iterdir())
-        print(
-            f"\n{stored:,} events ({size / 1e9:.1f} GB of CSV), {users:,} users, {masts:,} masts, {spark.sparkContext.master}"
-        )
+        print(f"\n{stored:,} events ({size / 1e9:.1f} GB of CSV), {users:,} users, {masts:,} masts")
         print(f"cellpulse run, from a cold start  {cold:6.1f} s")
         print(f"plain Spark, warm                 {plain:6.1f} s")
         print(f"ingest, warm                      {ingest:6.1f} s  ({ingest / plain:.2f} x plain Spark)")

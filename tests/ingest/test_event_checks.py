@@ -75,9 +75,7 @@ def test_each_bad_row_is_rejected_for_its_reason_and_spares_its_neighbours():
 
 
 def test_an_impossible_duration_is_unknown_and_the_event_is_kept():
-    events, _ = checked(
-        "user,time,duration\n" + "".join(f"a,{T},{d}\n" for d in ("-5", "1e9", "inf", "long", "", "0"))
-    )
+    events, _ = checked("user,time,duration\n" + "".join(f"a,{T},{d}\n" for d in ("-5", "1e9", "inf", "long", "", "0")))
     assert events["duration"].to_list() == [None] * 5 + [0]
 
 

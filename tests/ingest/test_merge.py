@@ -11,20 +11,8 @@ from cellpulse.ingest.merge import merge_shard
 from cellpulse.ingest.parcels import shard_of, wrap
 from cellpulse.store.packing import FIELDS, MAX_ROW_EVENTS, unpack
 
-SCHEMA = {
-    "user": pl.String,
-    "time": pl.Int64,
-    "cell": pl.String,
-    "peer_cell": pl.String,
-    "direction": pl.Int8,
-}
-SCHEMA |= {
-    "inferred": pl.Boolean,
-    "duration": pl.Float32,
-    "peer": pl.String,
-    "type": pl.String,
-    "call_id": pl.String,
-}
+SCHEMA = {"user": pl.String, "time": pl.Int64, "cell": pl.String, "peer_cell": pl.String, "direction": pl.Int8}
+SCHEMA |= {"inferred": pl.Boolean, "duration": pl.Float32, "peer": pl.String, "type": pl.String, "call_id": pl.String}
 EVENT = st.fixed_dictionaries(
     {
         "user": st.sampled_from(["7", "007"]),
@@ -72,22 +60,12 @@ def test_two_ingests_in_either_order_equal_one_and_the_oracle(first, second):
 
 def test_a_heavy_user_is_split_into_ordered_rows():
     count = 2 * MAX_ROW_EVENTS + 1
-    new = dict.fromkeys(SCHEMA) | {
-        "user": "a",
-        "time": np.arange(count)[::-1],
-        "direction": 0,
-        "inferred": False,
-    }
+    new = dict.fromkeys(SCHEMA) | {"user": "a", "time": np.arange(count)[::-1], "direction": 0, "inferred": False}
     rows = merged(pl.DataFrame(new).cast(SCHEMA), ["9"])
-    assert rows.select(["part", "events"]).to_pydict() == {
-        "part": [0, 1, 2],
-        "events": [MAX_ROW_EVENTS] * 2 + [1],
-    }
+    assert rows.select(["part", "events"]).to_pydict() == {"part": [0, 1, 2], "events": [MAX_ROW_EVENTS] * 2 + [1]}
     assert (unpack("time", rows["time"].to_pylist()) == np.arange(count)).all()
 
 
 @given(st.lists(st.text(min_size=1), min_size=2))
 def test_shards_are_crc32(users):
-    assert shard_of(pl.Series(users)[1:], 1000).tolist() == [
-        zlib.crc32(user.encode()) % 1000 for user in users[1:]
-    ]
+    assert shard_of(pl.Series(users)[1:], 1000).tolist() == [zlib.crc32(user.encode()) % 1000 for user in users[1:]]

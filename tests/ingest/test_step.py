@@ -14,15 +14,10 @@ HEADER = "user,time,cell\n"
 
 def test_utc_stamps_for_people_at_utc_plus_8(site):
     site.ingest(
-        HEADER + "a,2024-03-31T16:00:00Z,A\na,2024-03-31 15:59:59,A",
-        zone="Asia/Shanghai",
-        events__timezone="UTC",
+        HEADER + "a,2024-03-31T16:00:00Z,A\na,2024-03-31 15:59:59,A", zone="Asia/Shanghai", events__timezone="UTC"
     )
     assert site.events()["local_time"].to_list() == [datetime(2024, 3, 31, 23, 59, 59), datetime(2024, 4, 1)]
-    assert site.table("quality").select("day", "rows").rows() == [
-        (date(2024, 3, 31), 1),
-        (date(2024, 4, 1), 1),
-    ]
+    assert site.table("quality").select("day", "rows").rows() == [(date(2024, 3, 31), 1), (date(2024, 4, 1), 1)]
     only_april = site.events(**{"analysis.from": "2024-04-01", "analysis.to": "2024-04-01"})
     assert only_april["time"].dt.epoch("ms").to_list() == [instant("2024-03-31T16:00")]
 
@@ -48,17 +43,14 @@ def test_repeats_count_once_within_and_across_files(site):
     assert site.ingest(second).read == 0
     assert site.events().select("user", "duration").rows() == [("a", 12), ("a", 13), ("b", 12), ("c", 1)]
     assert site.table("quality").select("rows", "repeats", "users").rows() == [(8, 4, 3)]
-    assert site.table("rejected").rows() == [
-        (str(site.folder / "input1.csv"), "unreadable time", "a,never,A,1")
-    ]
+    assert site.table("rejected").rows() == [(str(site.folder / "input1.csv"), "unreadable time", "a,never,A,1")]
     with pytest.raises(WorkspaceError, match="twice"):
         site.ingest(second, events__columns__duration="")
 
 
 def test_a_callee_on_another_network_is_a_contact_until_they_have_a_cell(site):
     site.ingest(
-        "caller,callee,time,cell\na,b,2024-03-14 08:00,A\nb,x,2024-03-14 09:00,B\na,y,2024-03-14 10:00,A",
-        CELLS,
+        "caller,callee,time,cell\na,b,2024-03-14 08:00,A\nb,x,2024-03-14 09:00,B\na,y,2024-03-14 10:00,A", CELLS
     )
     assert site.events().select("user", "direction", "peer", "cell").rows() == [
         ("a", "out", "b", "A"), ("a", "out", "y", "A"), ("b", "in", "a", None), ("b", "out", "x", "B"),
@@ -79,11 +71,11 @@ def test_only_touched_months_are_rewritten_and_the_rest_is_swept(site):
 
 
 def test_cells_move_retire_and_come_late(site):
-    site.ingest(
-        HEADER + "".join(f"a,2024-03-{day} 23:30,A\n" for day in (9, 10, 11, 20, 21)), zone="America/Lima"
-    )
+    site.ingest(HEADER + "".join(f"a,2024-03-{day} 23:30,A\n" for day in (9, 10, 11, 20, 21)), zone="America/Lima")
     assert site.table("quality")["located_share"].max() == 0
-    table = "cell,lat,lon,valid_from,valid_to\nA,1,1,2024-03-10,2024-03-10\nA,2,2,2024-03-11,\nB,95,1,,\nC,1,,,\nD,3,3,,"
+    table = (
+        "cell,lat,lon,valid_from,valid_to\nA,1,1,2024-03-10,2024-03-10\nA,2,2,2024-03-11,\nB,95,1,,\nC,1,,,\nD,3,3,,"
+    )
     summary = site.ingest(cells=table, zone=None)
     assert summary.rejected_cells == {"impossible position": 1, "no position": 1}
     assert site.events()["lat"].to_list() == [None, 1, 2, 2, 2]
@@ -108,11 +100,7 @@ def test_day_and_month_are_told_by_the_data_then_remembered(site):
         site.ingest(nightly)
     site.ingest(HEADER + "a,03/01/2024 08:00,A\n" * 9000 + "a,03/13/2024 08:00,A\n")
     site.ingest(nightly)
-    assert site.events()["local_time"].dt.date().to_list() == [
-        date(2024, 3, 1),
-        date(2024, 3, 13),
-        date(2024, 4, 3),
-    ]
+    assert site.events()["local_time"].dt.date().to_list() == [date(2024, 3, 1), date(2024, 3, 13), date(2024, 4, 3)]
 
 
 def test_a_mark_in_durations_is_told_by_the_data_or_asked_for(site):
@@ -128,12 +116,7 @@ def test_settings_of_a_source_are_remembered(site):
     site.ingest("who,when\nb,20240314 0800\n", events__columns__user="who", events__columns__time="when")
     site.file("B|c|20240315 0800\n", "night/1.csv")
     site.ingest(site.file("who,when\nd,20240315 0800\n", "night/2.csv").parent)
-    assert site.events("parties").select("user", "cell").rows() == [
-        ("a", "A"),
-        ("b", None),
-        ("c", "B"),
-        ("d", None),
-    ]
+    assert site.events("parties").select("user", "cell").rows() == [("a", "A"), ("b", None), ("c", "B"), ("d", None)]
 
 
 def test_a_folder_of_mixed_files_with_awkward_names(site):
@@ -142,14 +125,10 @@ def test_a_folder_of_mixed_files_with_awkward_names(site):
     site.file(b"cell;note;time;user\nA;caf\xe9;14.03.2024 08:00;b\nA;;;b", f"{folder}/2.CSV")
     site.file("", f"{folder}/_SUCCESS")
     site.file("", f"{folder}/empty.csv")
-    frame = pd.DataFrame(
-        {"user_id": [b"\x00\xff"], "timestamp": pd.to_datetime(["2024-03-14 08:00"]), "cell": [12.0]}
-    )
+    frame = pd.DataFrame({"user_id": [b"\x00\xff"], "timestamp": pd.to_datetime(["2024-03-14 08:00"]), "cell": [12.0]})
     (folder / "type=sms").mkdir()
     frame.to_parquet(folder / "type=sms" / "naive.parquet")
-    frame.assign(user_id=7, timestamp=frame.timestamp.dt.tz_localize("Asia/Tokyo")).to_parquet(
-        folder / "zoned.parquet"
-    )
+    frame.assign(user_id=7, timestamp=frame.timestamp.dt.tz_localize("Asia/Tokyo")).to_parquet(folder / "zoned.parquet")
     site.ingest(folder, zone="Asia/Tokyo")
     events = site.events()
     assert events.select("user", "cell", "type").rows() == [

@@ -31,43 +31,25 @@ def test_every_spelling_of_one_moment_in_shanghai(stamp):
 
 @given(
     st.lists(st.datetimes(datetime(1990, 1, 1), datetime(2060, 1, 1)), min_size=1, max_size=8),
-    st.sampled_from(
-        ["%Y-%m-%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%m-%d-%y", "%d %B %Y", "%d-%b-%y"]
-    ),
+    st.sampled_from(["%Y-%m-%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%m-%d-%y", "%d %B %Y", "%d-%b-%y"]),
     st.sampled_from([" %H:%M:%S", "T%H:%M:%SZ", " %I:%M:%S %p", " %H.%M.%S"]),
 )
 def test_what_strftime_writes_reads_back(moments, date, clock):
     order = "month_first" if date.startswith("%m") else "day_first"
-    expected = [
-        int(moment.replace(microsecond=0, tzinfo=timezone.utc).timestamp()) * 1000 for moment in moments
-    ]
+    expected = [int(moment.replace(microsecond=0, tzinfo=timezone.utc).timestamp()) * 1000 for moment in moments]
     assert read(*(moment.strftime(date + clock) for moment in moments), date_order=order) == expected
 
 
 @pytest.mark.parametrize(
     "stamp",
-    [
-        "10:00:00",
-        "2024-02-30 10:00:00",
-        "2024-03-14 25:00",
-        "45365.34",
-        "soon",
-        "2024-03-14 10:00 CET",
-        "1.71E+09",
-    ],
+    ["10:00:00", "2024-02-30 10:00:00", "2024-03-14 25:00", "45365.34", "soon", "2024-03-14 10:00 CET", "1.71E+09"],
 )
 def test_what_is_no_time_is_null(stamp):
     assert read(stamp, "2024-03-14 10:00:00") == [None, instant("2024-03-14T10:00")]
 
 
 def test_midnight_in_all_its_spellings():
-    stamps = (
-        "2024-03-15 00:00:00",
-        "2024-03-15",
-        "2024-03-14 24:00:00",
-        "15/03/2024 12:00:00 AM",
-        "20240315 0000",
-    )
+    stamps = ("2024-03-15 00:00:00", "2024-03-15", "2024-03-14 24:00:00", "15/03/2024 12:00:00 AM", "20240315 0000")
     assert set(read(*stamps)) == {instant("2024-03-15T00:00")}
 
 
@@ -80,9 +62,7 @@ def test_both_clock_changes():
 
 
 def test_milliseconds_are_kept():
-    assert set(read("2024-03-14 00:15:00.123", "2024-03-14 00:15:00,1239", "1710375300.123")) == {
-        1710375300123
-    }
+    assert set(read("2024-03-14 00:15:00.123", "2024-03-14 00:15:00,1239", "1710375300.123")) == {1710375300123}
 
 
 def test_a_format_of_the_users_own():

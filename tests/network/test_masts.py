@@ -8,9 +8,7 @@ from cellpulse.network.projection import Projection
 
 
 def test_three_sectors_make_one_mast_named_after_the_first():
-    antennas = pl.DataFrame(
-        {"cell": ["9", "10", "11", "12"], "lat": [39.0, 38.5, 39.0, 39.00001], "lon": [-9.0] * 4}
-    )
+    antennas = pl.DataFrame({"cell": ["9", "10", "11", "12"], "lat": [39.0, 38.5, 39.0, 39.00001], "lon": [-9.0] * 4})
     masts = merge_antennas(antennas, 5)
     assert masts.of_antenna.tolist() == [0, 1, 0, 0]
     assert masts.names.to_list() == ["9", "10"]

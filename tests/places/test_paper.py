@@ -34,9 +34,7 @@ def places_of(histories, min_share=0.05):
 def test_detection_agrees_with_the_oracle(histories, min_share):
     of_event, user, bounds, used, counts = places_of(histories, min_share)
     expected = [
-        (i, place)
-        for i, masts in enumerate(histories)
-        for place in oracles.frequent_places(masts, DISCS, min_share)
+        (i, place) for i, masts in enumerate(histories) for place in oracles.frequent_places(masts, DISCS, min_share)
     ]
     found = [dict(zip(used[a:b], counts[a:b], strict=True)) for a, b in pairwise(bounds)]
     assert list(zip(user, found, strict=True)) == expected
@@ -48,10 +46,7 @@ def test_positions_are_as_likely_as_nelder_meads(beta):
     random, histories = np.random.default_rng(0), []
     for _ in range(150):
         spots = XY[random.integers(len(XY))] + random.normal(0, 1500, (2, 2))
-        signal = (
-            np.linalg.norm(XY - spots[random.integers(2, size=random.integers(5, 100))][:, None], axis=2)
-            ** -3.5
-        )
+        signal = np.linalg.norm(XY - spots[random.integers(2, size=random.integers(5, 100))][:, None], axis=2) ** -3.5
         histories.append((signal * random.exponential(size=signal.shape)).argmax(axis=1))
     _, _, bounds, used, counts = places_of(histories)
     positions, _ = most_likely_positions(bounds, used, counts, XY, *AROUND, beta)

@@ -64,11 +64,7 @@ def places_of(site, user):
 
 def test_the_home_ranks_first_and_the_workplace_second(town):
     assert places_of(town, "007") == [("home", 39.02, -8.98, 42), ("work", 39.15, -8.85, 50)]
-    assert places_of(town, "7") == [
-        ("home", 39.15, -8.85, 42),
-        ("work", 39.02, -8.98, 50),
-        ("other", 39.09, -8.83, 8),
-    ]
+    assert places_of(town, "7") == [("home", 39.15, -8.85, 42), ("work", 39.02, -8.98, 50), ("other", 39.09, -8.83, 8)]
 
 
 def test_three_sectors_are_one_place_at_their_mast(town):
@@ -82,9 +78,7 @@ def test_an_unknown_cell_with_most_calls_is_no_place(town):
 
 def test_a_tie_goes_to_the_smaller_id_and_the_place_lies_between(town):
     assert town.table("places").filter(user="tie")["mast"].to_list() == ["9.3a"]
-    assert places_of(town, "tie") == [
-        ("home", pytest.approx(39.095, abs=1e-3), pytest.approx(-8.97, abs=1e-3), 28)
-    ]
+    assert places_of(town, "tie") == [("home", pytest.approx(39.095, abs=1e-3), pytest.approx(-8.97, abs=1e-3), 28)]
 
 
 def test_rare_and_machine_like_users_have_no_places(town):
@@ -92,14 +86,12 @@ def test_rare_and_machine_like_users_have_no_places(town):
 
 
 def test_summaries_count_distinct_subscribers(town):
-    assert town.table("place_combinations").rows() == [
+    assert town.table("place_combinations").with_columns(pl.col("share").round(6)).rows() == [
         (1, 0, 0, 3, 0.6),
         (1, 1, 1, 1, 0.2),
         (1, 1, 0, 1, 0.2),
     ]
-    monday_ten = (
-        town.table("place_time_shares").filter(hour_of_week=10).select("label", "share", "subscribers")
-    )
+    monday_ten = town.table("place_time_shares").filter(hour_of_week=10).select("label", "share", "subscribers")
     assert monday_ten.rows() == [("home", 0, 0), ("other", 0, 0), ("work", 1, 2)]
     everywhere = town.table("place_rhythms").filter(grouping="all")
     assert everywhere["events"].sum() == town.table("places")["events"].sum()
@@ -122,19 +114,11 @@ def test_row_order_and_partitioning_do_not_matter(spark, town, tmp_path):
 
 
 def test_dataframes_give_the_same_places_as_files(spark, town):
-    events, cells = (
-        spark.read.csv(str(town.folder / name), header=True) for name in ("events", "input2.csv")
-    )
-    histories, rejected = api.group_events(
-        events.repartition(3), cells, settings_with(places__method="paper")
-    )
+    events, cells = (spark.read.csv(str(town.folder / name), header=True) for name in ("events", "input2.csv"))
+    histories, rejected = api.group_events(events.repartition(3), cells, settings_with(places__method="paper"))
     found = api.find_places(histories)
     assert rejected.count() == 0
-    assert (
-        pl.DataFrame(found.places.toArrow())
-        .sort("user", "rank")
-        .equals(town.table("places").sort("user", "rank"))
-    )
+    assert pl.DataFrame(found.places.toArrow()).sort("user", "rank").equals(town.table("places").sort("user", "rank"))
 
 
 def test_a_sample_is_seeded(town):

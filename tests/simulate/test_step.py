@@ -16,11 +16,7 @@ SETTINGS = settings_with(simulate__users=600, simulate__masts=150)
 @pytest.fixture(scope="module")
 def made(spark):
     country = api.simulate_country(spark, SETTINGS)
-    return (
-        pl.DataFrame(country.events.toArrow()),
-        pl.DataFrame(country.people.toArrow()),
-        pl.DataFrame(country.cells),
-    )
+    return (pl.DataFrame(country.events.toArrow()), pl.DataFrame(country.people.toArrow()), pl.DataFrame(country.cells))
 
 
 def test_a_persons_events_depend_on_the_seed_alone(made):
@@ -30,21 +26,15 @@ def test_a_persons_events_depend_on_the_seed_alone(made):
         )
 
     assert made[0].filter(user=made[1]["user"][17]).equals(alone(SETTINGS))
-    assert not alone(settings_with(simulate__users=600, simulate__masts=150, simulate__seed=1)).equals(
-        alone(SETTINGS)
-    )
+    assert not alone(settings_with(simulate__users=600, simulate__masts=150, simulate__seed=1)).equals(alone(SETTINGS))
 
 
 def test_both_legs_of_a_call_on_the_network_agree(made):
     events, people, _ = made
     legs = events.filter(pl.col("peer").is_in(people["user"].implode()))
-    outgoing = (
-        legs.filter(direction="out").select("call_id", "time", "duration", "user", "peer").sort("call_id")
-    )
+    outgoing = legs.filter(direction="out").select("call_id", "time", "duration", "user", "peer").sort("call_id")
     incoming = (
-        legs.filter(direction="in")
-        .select("call_id", "time", "duration", user="peer", peer="user")
-        .sort("call_id")
+        legs.filter(direction="in").select("call_id", "time", "duration", user="peer", peer="user").sort("call_id")
     )
     assert 0.4 < legs.height / events.height < 0.8
     assert outgoing.equals(incoming)
@@ -68,9 +58,7 @@ def test_day_workers_call_from_work_at_eleven_and_from_home_at_night(made):
         spot: (pl.col("lat") - pl.col(f"{spot}_lat")) ** 2 + (pl.col("lon") - pl.col(f"{spot}_lon")) ** 2
         for spot in ("home", "work")
     }
-    rows = rows.filter(time.dt.weekday() <= 5).select(
-        hour=time.dt.hour(), nearer_work=off["work"] < off["home"]
-    )
+    rows = rows.filter(time.dt.weekday() <= 5).select(hour=time.dt.hour(), nearer_work=off["work"] < off["home"])
     assert rows.filter(hour=11)["nearer_work"].mean() > 0.65
     assert rows.filter(pl.col("hour") < 6)["nearer_work"].mean() < 0.25
 

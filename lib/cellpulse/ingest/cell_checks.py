@@ -33,9 +33,7 @@ def check_cells(batch: Batch, zone: str) -> tuple[pl.DataFrame, list[pl.DataFram
     for name in ("valid_from", "valid_to"):
         times = read_times(batch[name], rules, end_of_day=name == "valid_to")
         findings.vote(DATE_ORDER, batch[name], times["vote"])
-        findings.reject(
-            f"unreadable {name}", times["instant"].is_null() & values.text(batch[name]).is_not_null()
-        )
+        findings.reject(f"unreadable {name}", times["instant"].is_null() & values.text(batch[name]).is_not_null())
         columns[name] = times["instant"]
     findings.reject("valid_to before valid_from", columns["valid_to"] < columns["valid_from"])
     kept, found = findings.close()
@@ -46,9 +44,7 @@ def check_cells(batch: Batch, zone: str) -> tuple[pl.DataFrame, list[pl.DataFram
 
 def split_conflicts(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """One row for each cell and start of validity, and the rows that put such a cell in different places."""
-    spread = pl.max_horizontal(
-        (pl.col(name).max() - pl.col(name).min()).over(_KEY) for name in ("lat", "lon")
-    )
+    spread = pl.max_horizontal((pl.col(name).max() - pl.col(name).min()).over(_KEY) for name in ("lat", "lon"))
     rows = rows.with_columns(conflict=spread > _SAME_PLACE_DEGREES)
     agreed = (
         pl.when(pl.col(name).drop_nulls().n_unique() == 1).then(pl.col(name).max()).alias(name)

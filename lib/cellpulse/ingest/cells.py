@@ -28,9 +28,7 @@ class CellsRead:
     inspection: Inspection
 
 
-def read_cells(
-    spark: SparkSession, sources: Sequence[Source], zone: str, known: Sequence[KnownSource]
-) -> CellsRead:
+def read_cells(spark: SparkSession, sources: Sequence[Source], zone: str, known: Sequence[KnownSource]) -> CellsRead:
     """The checked table, on the driver: it is bounded by the network."""
     inspection = inspect(spark, sources, CellCheck(zone), known)
     try:

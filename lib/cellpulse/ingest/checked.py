@@ -8,9 +8,7 @@ from cellpulse.ingest.doubts import Doubt
 from cellpulse.ingest.layout import Batch
 
 # A record is a rejected row, a parcel of checked rows, or a tally: `count` of `kind` and `key`, with an example.
-RECORD_SCHEMA = (
-    "kind string, file string, key string, text string, count long, period int, shard int, parcel binary"
-)
+RECORD_SCHEMA = "kind string, file string, key string, text string, count long, period int, shard int, parcel binary"
 _RECORD = pl.Schema(
     dict.fromkeys(("kind", "file", "key", "text"), pl.String())
     | {"count": pl.Int64(), "period": pl.Int32(), "shard": pl.Int32(), "parcel": pl.Binary()}
@@ -56,9 +54,7 @@ class Findings:
         kept = ~reasons.select(pl.any_horizontal(pl.all())).to_series()
         bad = (~kept).arg_true()
         first = pl.coalesce(pl.when(pl.col(reason)).then(pl.lit(reason)) for reason in reasons.columns)
-        rejected = reasons[bad].select(
-            key=first, file=self.batch.files(bad), text=self.batch.raw(bad), count=1
-        )
+        rejected = reasons[bad].select(key=first, file=self.batch.files(bad), text=self.batch.raw(bad), count=1)
         found = [
             records(REJECTED, rejected.drop_nulls("text")),
             records(READABLE, pl.DataFrame({"key": ROWS, "count": kept.sum()})),

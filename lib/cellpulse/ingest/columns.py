@@ -84,9 +84,7 @@ def map_columns(names: Sequence[str], path_names: Sequence[str], form: Format, f
     found = f"Its columns are: {', '.join(name for name in names if name)[:400]}."
     for field, wanted in form.columns:
         if wanted and field not in mapping:
-            raise InputError(
-                f"{file} has no column {'+'.join(wanted)}, set in {section}.columns.{field}. {found}"
-            )
+            raise InputError(f"{file} has no column {'+'.join(wanted)}, set in {section}.columns.{field}. {found}")
     if ("lat" in mapping) != ("lon" in mapping):
         missing = ["lon" if "lat" in mapping else "lat"]
     else:
@@ -99,9 +97,7 @@ def map_columns(names: Sequence[str], path_names: Sequence[str], form: Format, f
     folded = [fold(name) for name in names]
     for field, columns in mapping.items():
         if any(folded.count(fold(name)) > 1 for name in columns):
-            raise InputError(
-                f"{file} has two columns named {columns[0]}. Rename the one that is not {field}."
-            )
+            raise InputError(f"{file} has two columns named {columns[0]}. Rename the one that is not {field}.")
     return _settle_parties(mapping, form, file) if isinstance(form, EventFormat) else mapping
 
 

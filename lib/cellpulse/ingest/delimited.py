@@ -26,12 +26,15 @@ class TextTable:
     header: str | None
     # The header, and any title above it.
     preamble: frozenset[str]
+    # True if a quoted value holds a line break, so that the file cannot be cut into lines first.
+    multiline: bool
 
 
 def find_table(lines: Sequence[str], form: Format, path_names: Sequence[str] = ()) -> TextTable:
     """The header is the first line that names the needed columns, or else the one that comes nearest."""
     if form.names:
-        return TextTable(form.names, form.separator or _detect_separator(lines), None, frozenset())
+        separator = form.separator or _detect_separator(lines)
+        return TextTable(form.names, separator, None, frozenset(), _spans_lines(lines, separator, len(form.names)))
     marks = re.escape(form.separator or _SEPARATORS)
 
     def merit(line: str) -> tuple[bool, int, bool]:
@@ -52,7 +55,7 @@ def find_table(lines: Sequence[str], form: Format, path_names: Sequence[str] = (
     widths = Counter(len(row) for row in rows if len(row) >= named and not any(row[len(header) :]))
     width = widths.most_common(1)[0][0] if widths else len(header)
     names = (*header, *[""] * width)[:width]
-    return TextTable(names, separator, lines[at], frozenset(lines[: at + 1]))
+    return TextTable(names, separator, lines[at], frozenset(lines[: at + 1]), _spans_lines(lines, separator, width))
 
 
 def split_lines(lines: pa.ChunkedArray, separator: str, width: int, wanted: Sequence[int]) -> pl.DataFrame:
@@ -88,6 +91,21 @@ def _detect_separator(lines: Sequence[str]) -> str:
     candidates = [mark for mark in _SEPARATORS if any(mark in line for line in sample)]
     dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=candidates) if candidates else None
     return (dialect and dialect.delimiter) or ","
+
+
+def _spans_lines(lines: Sequence[str], separator: str, width: int) -> bool:
+    """Whether the lines are well-formed CSV in which some full row has a line break; a stray quote is neither."""
+    if not any(line.count('"') % 2 for line in lines):
+        return False
+    found = False
+    rows = csv.reader((f"{line}\n" for line in lines), delimiter=separator, strict=True)
+    try:
+        for row in rows:
+            found |= len(row) == width and any("\n" in field for field in row)
+    except csv.Error:
+        # The sample may end inside a value.
+        return found and rows.line_num == len(lines)
+    return found
 
 
 def _fields(line: str, separator: str) -> list[str]:

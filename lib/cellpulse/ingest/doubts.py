@@ -33,16 +33,12 @@ class Doubt:
         return {reading for reading, count in support.items() if count == best}
 
     def unsettled(self, file: str, section: str, example: str, allowed: set[str]) -> InputError:
-        choices = " or ".join(
-            f"{section}.{self.setting}='{r}'" for r in self.readings if r in allowed or not allowed
-        )
+        choices = " or ".join(f"{section}.{self.setting}='{r}'" for r in self.readings if r in allowed or not allowed)
         trouble = "the data does not tell" if allowed else "the rows disagree on"
         return InputError(f"In {file}, {trouble} {self.question}, as in {example!r}. Use --set {choices}.")
 
 
-DATE_ORDER = Doubt(
-    "date_order", ("day_first", "month_first", "year_first"), "which is the day and which the month"
-)
+DATE_ORDER = Doubt("date_order", ("day_first", "month_first", "year_first"), "which is the day and which the month")
 DECIMAL_MARK = Doubt("decimal_mark", (".", ","), "whether a mark in the duration is decimal or for thousands")
 DOUBTS = (DATE_ORDER, DECIMAL_MARK)
 

@@ -33,15 +33,11 @@ def check_events(batch: Batch, zone: str, grid_m: float) -> tuple[pl.DataFrame, 
         given = values.id_text(batch[name])
         return findings.compare(name, given, values.sound_id(given)) if name in batch else given
 
-    rows = pl.DataFrame(
-        {name: ids(name) for name in ("cell", "peer", "peer_cell", "call_id", "caller", "callee")}
-    )
+    rows = pl.DataFrame({name: ids(name) for name in ("cell", "peer", "peer_cell", "call_id", "caller", "callee")})
     rows = rows.with_columns(
         direction=_direction(batch, form, findings),
         duration=_duration(batch, form, findings),
-        type=values.on_distinct(
-            values.text(batch["type"]), lambda kinds: values.word(kinds).to_frame()
-        ).to_series(),
+        type=values.on_distinct(values.text(batch["type"]), lambda kinds: values.word(kinds).to_frame()).to_series(),
     )
     if "lat" in batch:
         lat, lon = values.text(batch["lat"]), values.text(batch["lon"])
@@ -71,8 +67,7 @@ def _as_legs(rows: pl.DataFrame, user: pl.Series, batch: Batch) -> pl.DataFrame:
     by_role = pl.when(me == pl.col("caller")).then(OUTGOING).when(me == pl.col("callee")).then(INCOMING)
     known = pl.coalesce(direction.replace(UNDIRECTED, None), by_role, UNDIRECTED).cast(pl.Int8)
     caller, callee = (
-        pl.col(name if name in batch else other)
-        for name, other in (("caller", "callee"), ("callee", "caller"))
+        pl.col(name if name in batch else other) for name, other in (("caller", "callee"), ("callee", "caller"))
     )
     other = pl.when((known == INCOMING) & (caller != me)).then(caller).otherwise(callee)
     return rows.with_columns(direction=known, peer=pl.coalesce("peer", other))
@@ -122,9 +117,7 @@ def _direction(batch: Batch, form: EventFormat, findings: Findings) -> pl.Series
         return values.word(words).replace_strict(codes, default=None, return_dtype=pl.Int8).to_frame()
 
     given = values.id_text(batch["direction"])
-    return findings.compare("direction", given, values.on_distinct(given, read).to_series()).fill_null(
-        UNDIRECTED
-    )
+    return findings.compare("direction", given, values.on_distinct(given, read).to_series()).fill_null(UNDIRECTED)
 
 
 def _duration(batch: Batch, form: EventFormat, findings: Findings) -> pl.Series:

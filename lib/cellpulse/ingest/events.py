@@ -48,9 +48,7 @@ def shard_count(spark: SparkSession, files: Sequence[File], stored_events: int) 
 def read_events(
     spark: SparkSession, sources: Sequence[Source], manifest: Manifest, cell_keys: pl.Series, shards: int
 ) -> EventsRead:
-    inspection = inspect(
-        spark, sources, EventCheck(manifest.timezone, manifest.layout, shards), manifest.sources
-    )
+    inspection = inspect(spark, sources, EventCheck(manifest.timezone, manifest.layout, shards), manifest.sources)
     keys = extended(cell_keys, inspection.keys(CELL_KEY))
     if len(keys) > MAX_KEYS:
         raise InputError(

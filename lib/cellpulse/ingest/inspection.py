@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import polars as pl
 from pyspark import StorageLevel
@@ -12,15 +13,7 @@ from pyspark.sql import functions as F
 
 from cellpulse.errors import InputError
 from cellpulse.files import shown
-from cellpulse.ingest.checked import (
-    PARCEL,
-    POSSIBLE_DURATION,
-    READABLE,
-    REJECTED,
-    ROWS,
-    TIME_OF_DAY,
-    UNREADABLE,
-)
+from cellpulse.ingest.checked import PARCEL, POSSIBLE_DURATION, READABLE, REJECTED, ROWS, TIME_OF_DAY, UNREADABLE
 from cellpulse.ingest.columns import section_of
 from cellpulse.ingest.doubts import DECIMAL_MARK, DOUBTS, Doubt
 from cellpulse.ingest.layout import Layout
@@ -54,9 +47,7 @@ class Inspection:
     learnt: list[KnownSource]
 
     def counts(self, kind: str) -> dict[str, int]:
-        return dict(
-            self.tallies.filter(kind=kind).group_by("key").agg(pl.col("count").sum()).sort("key").iter_rows()
-        )
+        return dict(self.tallies.filter(kind=kind).group_by("key").agg(pl.col("count").sum()).sort("key").iter_rows())
 
     def keys(self, kind: str) -> pl.Series:
         return self.tallies.filter(kind=kind)["key"]
@@ -66,9 +57,7 @@ class Inspection:
         return self.counts(READABLE).get(ROWS, 0)
 
 
-def inspect(
-    spark: SparkSession, sources: Sequence[Source], check: Check, known: Sequence[KnownSource]
-) -> Inspection:
+def inspect(spark: SparkSession, sources: Sequence[Source], check: Check, known: Sequence[KnownSource]) -> Inspection:
     """Check the sources. They are read again only if their rows prove the first guess at a doubt wrong."""
     guessed = [replace(source, layout=_with_priors(source.layout, known)) for source in sources]
     inspection = _checked(spark, guessed, check)
@@ -100,9 +89,8 @@ def _prior(doubt: Doubt, layout: Layout, known: Sequence[KnownSource]) -> str | 
 
 
 def _with_priors(layout: Layout, known: Sequence[KnownSource]) -> Layout:
-    return replace(
-        layout, **{doubt.setting: prior for doubt in DOUBTS if (prior := _prior(doubt, layout, known))}
-    )  # type: ignore[arg-type]
+    priors: dict[str, Any] = {doubt.setting: prior for doubt in DOUBTS if (prior := _prior(doubt, layout, known))}
+    return replace(layout, **priors)
 
 
 def _settle(inspection: Inspection, known: Sequence[KnownSource]) -> tuple[list[Source], list[KnownSource]]:
@@ -112,21 +100,17 @@ def _settle(inspection: Inspection, known: Sequence[KnownSource]) -> tuple[list[
         readings = {doubt.setting: _readings(doubt, source, inspection.tallies, known) for doubt in DOUBTS}
         pairs = []
         for path in source.paths:
-            own = {setting: by_path[path] for setting, by_path in readings.items() if path in by_path}
-            pairs.append((replace(layout, **own), path))  # type: ignore[arg-type]
+            own: dict[str, Any] = {setting: by_path[path] for setting, by_path in readings.items() if path in by_path}
+            pairs.append((replace(layout, **own), path))
         settled += [replace(group, frame=source.frame) for group in grouped(pairs)]
         memory = {"header": layout.header, "width": len(layout.names), "separator": layout.separator}
         for setting, by_path in readings.items():
-            memory[setting] = (
-                by_path[max(by_path)] if by_path else getattr(recall(layout, known), setting, None)
-            )
+            memory[setting] = by_path[max(by_path)] if by_path else getattr(recall(layout, known), setting, None)
         learnt.append(KnownSource.model_validate(memory | {section_of(layout.form): layout.form}))
     return settled, learnt
 
 
-def _readings(
-    doubt: Doubt, source: Source, tallies: pl.DataFrame, known: Sequence[KnownSource]
-) -> dict[str, str]:
+def _readings(doubt: Doubt, source: Source, tallies: pl.DataFrame, known: Sequence[KnownSource]) -> dict[str, str]:
     """The reading of each file that has doubtful values: by its own rows, its fellows', or the workspace's memory."""
     if getattr(source.layout.form, doubt.setting, None):
         return {}
@@ -138,7 +122,7 @@ def _readings(
         examples[row["file"]] = row["text"]
     allowed = {file: doubt.fitting(its_votes) for file, its_votes in votes.items()}
     proven = set().union(*(fitting for fitting in allowed.values() if len(fitting) == 1))
-    hints = proven or {_prior(doubt, source.layout, known)}
+    hints = proven or {_prior(doubt, source.layout, known) or ""}
     readings = {}
     for file, fitting in allowed.items():
         choice = fitting if len(fitting) == 1 else fitting & hints
@@ -154,9 +138,7 @@ def _refuse_if_mostly_lost(inspection: Inspection) -> None:
     if sum(rejected.values()) > inspection.passed:
         reason = max(rejected, key=rejected.__getitem__)
         worst = inspection.tallies.filter(kind=REJECTED, key=reason).sort("count").row(-1, named=True)
-        cure = _CURES.get(reason, "Check that {section}.columns names the right columns.").format(
-            section=section
-        )
+        cure = _CURES.get(reason, "Check that {section}.columns names the right columns.").format(section=section)
         raise InputError(
             f"{sum(rejected.values()):,} of {sum(rejected.values()) + inspection.passed:,} rows were rejected, so "
             f"nothing was stored. The main reason is '{reason}', as in {worst['file']}: {worst['text'][:200]!r}. {cure}"
@@ -166,9 +148,7 @@ def _refuse_if_mostly_lost(inspection: Inspection) -> None:
         name = row["key"]
         if row["count"] > readable[name] and name not in _MAY_BE_MOSTLY_UNKNOWN:
             source = next((s for s in inspection.sources if name in s.layout.mapping), first)
-            cure = _CURES.get(
-                name, "Export it again as text, or ignore it with --set {section}.columns.{name}="
-            )
+            cure = _CURES.get(name, "Export it again as text, or ignore it with --set {section}.columns.{name}=")
             raise InputError(
                 f"In {source.name}, the {name} cannot be read in most rows, as in {row['text']!r}, so "
                 f"nothing was stored. {cure.format(section=section, name=name)}"

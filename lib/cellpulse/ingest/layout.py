@@ -33,6 +33,7 @@ class Layout:
     fields: tuple[tuple[str, tuple[str, ...]], ...]
     separator: str | None = None
     header: str | None = None
+    multiline: bool = False
     types: tuple[pa.DataType, ...] = ()
     date_order: str = "day_first"
     decimal_mark: str = "."
@@ -45,9 +46,7 @@ class Layout:
     @property
     def used(self) -> list[int]:
         """The positions of the columns that fill a field."""
-        return [
-            index for index, name in enumerate(self.names) if any(name in names for _, names in self.fields)
-        ]
+        return [index for index, name in enumerate(self.names) if any(name in names for _, names in self.fields)]
 
 
 class Batch:
@@ -80,9 +79,7 @@ class Batch:
         if len(parts) == 1:
             return parts[0]
         separator = " " if name == "time" else "-"
-        return pl.select(
-            pl.concat_str([pl.lit(id_text(part)) for part in parts], separator=separator)
-        ).to_series()
+        return pl.select(pl.concat_str([pl.lit(id_text(part)) for part in parts], separator=separator)).to_series()
 
     def files(self, rows: pl.Series) -> pl.Series:
         return pl.Series(self._file_names).gather(self._file.gather(rows))
@@ -91,22 +88,16 @@ class Batch:
         """These rows as the input has them; null for what is no row at all, such as a header or a blank line."""
         if self.layout.separator:
             lines = self._lines.gather(rows)
-            noise = lines.str.contains(BLANK_LINE) | lines.str.strip_chars("\ufeff").is_in(
-                list(self.layout.preamble)
-            )
+            noise = lines.str.contains(BLANK_LINE) | lines.str.strip_chars("\ufeff").is_in(list(self.layout.preamble))
             return lines.set(noise, None)
-        columns = {
-            self.layout.names[index]: self._columns[str(index)].gather(rows) for index in self.layout.used
-        }
+        columns = {self.layout.names[index]: self._columns[str(index)].gather(rows) for index in self.layout.used}
         table = pl.DataFrame(columns).with_columns(pl.col(pl.Binary).bin.encode("hex"))
         return table.cast(pl.String).to_struct().struct.json_encode()
 
     def _column(self, name: str) -> pl.Series:
         if name in self.layout.names:
             return self._columns[str(self.layout.names.index(name))]
-        return pl.Series([path_values(file).get(name) for file in self._file_names], dtype=pl.String).gather(
-            self._file
-        )
+        return pl.Series([path_values(file).get(name) for file in self._file_names], dtype=pl.String).gather(self._file)
 
 
 def _retyped(values: Any, declared: pa.DataType) -> Any:

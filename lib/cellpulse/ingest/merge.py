@@ -24,9 +24,7 @@ def merge_shard(rows: pa.Table, keys: pl.Series, period: int) -> Iterator[pa.Rec
         parts.append(_coded(unwrap(parcels), keys))
     if len(stored := rows.drop_columns("parcel").filter(pc.invert(is_new))):
         columns = {field: unpack(field, stored[field].to_pylist()) for field in FIELDS}
-        user = pl.Series(stored["user"]).gather(
-            np.repeat(np.arange(len(stored)), stored["events"].to_numpy())
-        )
+        user = pl.Series(stored["user"]).gather(np.repeat(np.arange(len(stored)), stored["events"].to_numpy()))
         parts.append(pl.DataFrame({"user": user, **columns}))
     events = pl.concat(parts, rechunk=True)
     users = events["user"].to_arrow(compat_level=pl.CompatLevel.oldest()).dictionary_encode()
@@ -41,9 +39,9 @@ def merge_shard(rows: pa.Table, keys: pl.Series, period: int) -> Iterator[pa.Rec
 def _coded(events: pl.DataFrame, keys: pl.Series) -> pl.DataFrame:
     known = keys.to_arrow(compat_level=pl.CompatLevel.oldest())
     codes = {
-        name: pl.Series(
-            pc.index_in(events[name].to_arrow(compat_level=pl.CompatLevel.oldest()), known)
-        ).fill_null(NO_CELL)
+        name: pl.Series(pc.index_in(events[name].to_arrow(compat_level=pl.CompatLevel.oldest()), known)).fill_null(
+            NO_CELL
+        )
         for name in _CELLS
     }
     return events.with_columns(pl.col("duration").fill_null(np.nan), **codes).select("user", *FIELDS)
@@ -60,13 +58,9 @@ def _event_order(events: pl.DataFrame, user: Array, keys: pl.Series) -> Array:
     slots = np.flatnonzero(~alone)
     keep = np.ones(len(events), bool)
     if len(slots):
-        tied = _ordered(
-            events[order[slots]].with_columns(moment=moment[order[slots]], row=order[slots]), keys
-        )
+        tied = _ordered(events[order[slots]].with_columns(moment=moment[order[slots]], row=order[slots]), keys)
         order[slots] = tied["row"].to_numpy()
-        keep[order[slots]] = (
-            tied.select(pl.struct("moment", *FIELDS).is_first_distinct()).to_series().to_numpy()
-        )
+        keep[order[slots]] = tied.select(pl.struct("moment", *FIELDS).is_first_distinct()).to_series().to_numpy()
         keep[_replaced(tied, "time")] = False
     if events["inferred"].any() and events["call_id"].count():
         keep[_replaced(events.with_row_index("row").drop_nulls("call_id"), "call_id")] = False
@@ -75,9 +69,7 @@ def _event_order(events: pl.DataFrame, user: Array, keys: pl.Series) -> Array:
 
 def _ordered(tied: pl.DataFrame, keys: pl.Series) -> pl.DataFrame:
     """Ties break on ids, never on codes, which depend on the order of ingests."""
-    named = tied.with_columns(
-        keys.gather(tied[name].replace(NO_CELL, None)).alias(f"{name}_id") for name in _CELLS
-    )
+    named = tied.with_columns(keys.gather(tied[name].replace(NO_CELL, None)).alias(f"{name}_id") for name in _CELLS)
     ids = [key for name in ("cell_id", "peer_cell_id", "type", "call_id") for key in id_order(name)]
     return named.sort("moment", *id_order("peer"), "direction", "duration", *ids, "inferred")
 

@@ -18,16 +18,7 @@ from cellpulse.store.manifest import DayCounts, Manifest
 from cellpulse.store.packing import NO_CELL
 from cellpulse.store.users import Users
 
-_SUMS = (
-    "recorded",
-    "events",
-    "with_cell",
-    "located",
-    "parties",
-    "parties_with_cell",
-    "machines",
-    "machines_with_cell",
-)
+_SUMS = ("recorded", "events", "with_cell", "located", "parties", "parties_with_cell", "machines", "machines_with_cell")
 _SCHEMA = "day int, block int, heard binary, unknown binary, " + ", ".join(f"{name} long" for name in _SUMS)
 # The size of Spark's bitmaps, which count each day's distinct cells.
 _BLOCK_BITS = 32_768
@@ -44,9 +35,7 @@ def count_days(histories: Histories) -> dict[date, DayCounts]:
     cells = split_keys(histories.cell_keys, histories.grid_m)["cell"]
     cell_of_code = (cells.rank("dense").cast(pl.Int64) - 1).fill_null(NO_CELL).to_numpy()
     antennas = per_period.antennas.table
-    kernel = _CountDays(
-        cell_of_code, antennas["cell"].count(), histories.settings.quality.machine_events_per_day
-    )
+    kernel = _CountDays(cell_of_code, antennas["cell"].count(), histories.settings.quality.machine_events_per_day)
     blocks = (
         per_period.map_users(kernel, _SCHEMA, ["inferred"], "parties")
         .groupBy("day", "block")
@@ -58,13 +47,9 @@ def count_days(histories: Histories) -> dict[date, DayCounts]:
     counts = {}
     for row in pl.DataFrame(blocks.toArrow()).group_by("day").sum().iter_rows(named=True):
         start, end = to_instant(pl.Series([row["day"], row["day"] + 1]) * DAY_MS, histories.zone)
-        in_service = (
-            antennas.filter(pl.col("start") < end, pl.col("end") > start)["cell"].drop_nulls().n_unique()
-        )
+        in_service = antennas.filter(pl.col("start") < end, pl.col("end") > start)["cell"].drop_nulls().n_unique()
         counts[day_date(row["day"])] = DayCounts(
-            **{name: row[name] for name in _SUMS},
-            unknown_cells=row["unknown"],
-            silent_cells=in_service - row["heard"],
+            **{name: row[name] for name in _SUMS}, unknown_cells=row["unknown"], silent_cells=in_service - row["heard"]
         )
     return counts
 
@@ -111,10 +96,9 @@ def quality_table(manifest: Manifest, calendar: Calendar, unusual_ratio: float) 
     """A row for every day from the first event to the last, days without events included."""
     by_day = manifest.days()
     numbers = np.arange(day_number(min(by_day)), day_number(max(by_day)) + 1) if by_day else np.arange(0)
-    days = [day_date(number) for number in numbers]
+    days = [day_date(number) for number in numbers.tolist()]
     counts = pl.DataFrame(
-        [by_day.get(day, DayCounts()).model_dump() for day in days],
-        dict.fromkeys(DayCounts.model_fields, pl.Int64),
+        [by_day.get(day, DayCounts()).model_dump() for day in days], dict.fromkeys(DayCounts.model_fields, pl.Int64)
     ).with_columns(
         day=pl.Series(days, dtype=pl.Date),
         rows=pl.Series([manifest.rows_by_day.get(day, 0) for day in days], dtype=pl.Int64),

@@ -51,9 +51,7 @@ class Source:
         else:
             # Only the CSV reader decodes other encodings; with no separator or quote, it yields whole lines.
             whole = layout.form.encoding == "utf-16"
-            reader = spark.read.options(
-                encoding=layout.form.encoding, multiLine=whole, sep="\x01\x02", quote=""
-            )
+            reader = spark.read.options(encoding=layout.form.encoding, multiLine=whole, sep="\x01\x02", quote="")
             lines = reader.csv(paths, schema="value string")
         return lines.select(file, F.make_valid_utf8(F.coalesce("value", F.lit(""))).alias("line"))
 
@@ -62,9 +60,7 @@ def frame_source(frame: DataFrame, form: Format) -> Source:
     return Source(_typed_layout(to_arrow_schema(frame.schema), (), form, _FRAME), (_FRAME,), frame)
 
 
-def file_sources(
-    files: Files, found: Sequence[File], form: Format, known: Sequence[KnownSource]
-) -> list[Source]:
+def file_sources(files: Files, found: Sequence[File], form: Format, known: Sequence[KnownSource]) -> list[Source]:
     """Group files by layout. Empty files have none."""
     pairs = [(layout, file.path) for file in found if (layout := _file_layout(files, file, form, known))]
     return grouped(pairs)
@@ -86,9 +82,7 @@ def grouped(pairs: Sequence[tuple[Layout, str]]) -> list[Source]:
 def recall(layout: Layout, known: Sequence[KnownSource]) -> KnownSource | None:
     """What the workspace remembers of files like these."""
     section = section_of(layout.form)
-    alike = (
-        source for source in known if (source.header, source.width) == (layout.header, len(layout.names))
-    )
+    alike = (source for source in known if (source.header, source.width) == (layout.header, len(layout.names)))
     return next((source for source in alike if getattr(source, section) is not None), None)
 
 
@@ -99,9 +93,7 @@ def _file_layout(files: Files, file: File, form: Format, known: Sequence[KnownSo
     except Py4JJavaError as error:
         raise InputError(f"Cannot read {name}: {error.java_exception.getMessage()}.") from None
     # With no settings of its own, a file is read as the last one like it was.
-    remembered = [
-        source for source in known if getattr(source, section_of(form)) and not form.model_fields_set
-    ]
+    remembered = [source for source in known if getattr(source, section_of(form)) and not form.model_fields_set]
     if head.startswith(b"PAR1"):
         schema = _parquet_schema(files, file)
         same = [source for source in remembered if source.header == ",".join(schema.names)]
@@ -121,9 +113,7 @@ def _file_layout(files: Files, file: File, form: Format, known: Sequence[KnownSo
 
 
 def _lines(head: bytes, form: Format) -> list[str]:
-    lines = re.split(
-        r"\r\n|\r|\n", head.decode(form.encoding, "replace").removeprefix("\ufeff"), maxsplit=2000
-    )
+    lines = re.split(r"\r\n|\r|\n", head.decode(form.encoding, "replace").removeprefix("\ufeff"), maxsplit=2000)
     return [line for line in lines[:2000] if line.strip(" \t\x1a")]
 
 
@@ -140,9 +130,7 @@ def text_layout(
         )
     table = find_table(lines, form.model_copy(update={"separator": form.separator or separator}), path_names)
     mapping = map_columns(table.names, path_names, form, name)
-    return Layout(
-        form, table.names, tuple(mapping.items()), table.separator, table.header, preamble=table.preamble
-    )
+    return Layout(form, table.names, tuple(mapping.items()), table.separator, table.header, preamble=table.preamble)
 
 
 def _typed_layout(schema: pa.Schema, path_names: Sequence[str], form: Format, name: str) -> Layout:
@@ -152,9 +140,7 @@ def _typed_layout(schema: pa.Schema, path_names: Sequence[str], form: Format, na
     )
     for index in layout.used:
         if pa.types.is_nested(layout.types[index]):
-            raise InputError(
-                f"In {name}, the column {layout.names[index]} is nested. It must hold one value a row."
-            )
+            raise InputError(f"In {name}, the column {layout.names[index]} is nested. It must hold one value a row.")
     return layout
 
 
@@ -163,9 +149,7 @@ def _parquet_schema(files: Files, file: File) -> pa.Schema:
         with files.open(file) as stream:
             return pyarrow.parquet.read_schema(stream)
     except pa.ArrowException:
-        raise InputError(
-            f"{shown(file.path)} is a cut-off or damaged Parquet file. Fetch it again."
-        ) from None
+        raise InputError(f"{shown(file.path)} is a cut-off or damaged Parquet file. Fetch it again.") from None
 
 
 def _used_columns(layout: Layout) -> list[Column]:

@@ -89,9 +89,7 @@ class _Ingest:
             if not manifest.periods:
                 raise InputError(f"{shown(new[0].path)} is empty: it has no rows of events.")
             self.summary.notes.append(f"{shown(new[0].path)} is empty, so no events were added.")
-        manifest.ingested |= {
-            _fingerprint(file): _digest(self.settings.events.model_dump_json()) for file in new
-        }
+        manifest.ingested |= {_fingerprint(file): _digest(self.settings.events.model_dump_json()) for file in new}
 
     def commit(self) -> IngestSummary:
         manifest, limit = self.manifest, self.settings.quality.machine_events_per_day
@@ -129,9 +127,7 @@ class _Ingest:
             folder = f"{prefix}{day_number(start)}"
             manifest.periods[start] = StoredPeriod(folder=folder, has_split_users=seen.get["last_part"] > 0)
         manifest.has_cells |= seen.get["has_cells"]
-        manifest.cell_keys = self.workspace.write_small(
-            events.cell_keys.to_frame(), self.generation, "cell_keys"
-        )
+        manifest.cell_keys = self.workspace.write_small(events.cell_keys.to_frame(), self.generation, "cell_keys")
         for day, count in events.rows_by_day.items():
             manifest.rows_by_day[day] = manifest.rows_by_day.get(day, 0) + count
         return touched
@@ -145,9 +141,7 @@ class _Ingest:
         with stage(self.spark, "Measuring quality"):
             counts = count_days(histories)
         for start, following in zip(starts, [*starts[1:], date.max], strict=True):
-            manifest.periods[start].days = {
-                day: counts[day] for day in sorted(counts) if start <= day < following
-            }
+            manifest.periods[start].days = {day: counts[day] for day in sorted(counts) if start <= day < following}
 
     def _rejected(self) -> DataFrame | pl.DataFrame:
         if self.events and self.summary.rejected:
@@ -178,18 +172,14 @@ def _next_manifest(workspace: Workspace, settings: Settings) -> Manifest:
     refuse_other_zone(workspace, manifest, settings)
     for name in StoreSettings.model_fields.keys() & settings.store.model_fields_set:
         if (fixed := getattr(manifest.layout, name)) != getattr(settings.store, name):
-            raise WorkspaceError(
-                f"{workspace} was created with store.{name}={fixed}. To change it, use a new --out."
-            )
+            raise WorkspaceError(f"{workspace} was created with store.{name}={fixed}. To change it, use a new --out.")
     manifest.generation += 1
     return manifest
 
 
 def required_zone(settings: Settings) -> str:
     if settings.calendar.timezone is None:
-        raise SettingsError(
-            "Give the time zone that the subscribers live in, such as --timezone Europe/Lisbon."
-        )
+        raise SettingsError("Give the time zone that the subscribers live in, such as --timezone Europe/Lisbon.")
     return settings.calendar.timezone
 
 

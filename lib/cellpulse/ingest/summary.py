@@ -37,18 +37,14 @@ class IngestSummary:
 
 def input_notes(inspection: Inspection) -> Iterator[str]:
     """What was passed over in rows that were kept."""
-    for name, count, example in (
-        inspection.tallies.filter(kind=UNREADABLE).select("key", "count", "text").iter_rows()
-    ):
+    for name, count, example in inspection.tallies.filter(kind=UNREADABLE).select("key", "count", "text").iter_rows():
         if name == TIME_OF_DAY:
             yield f"{count:,} rows have a date and no time, such as {example!r}; they count as midnight."
         else:
             loss = _LOSSES.get(name, f"an unreadable {name}")
             yield f"{count:,} rows have {loss}, such as {example[:60]!r}; they are kept without it."
     layouts = [source.layout for source in inspection.sources]
-    unused = {
-        name for layout in layouts for index, name in enumerate(layout.names) if index not in layout.used
-    }
+    unused = {name for layout in layouts for index, name in enumerate(layout.names) if index not in layout.used}
     if unused := unused - {""}:
         yield f"Columns not used: {', '.join(sorted(unused))}."
 
@@ -56,7 +52,7 @@ def input_notes(inspection: Inspection) -> Iterator[str]:
 def quality_notes(quality: pl.DataFrame) -> Iterator[str]:
     if not (events := quality["events"].sum()):
         return
-    located = (quality["located_share"] * quality["events"]).sum() / events
+    located = quality.select(pl.col("located_share").dot("events") / events).item()
     first, last = quality["day"][0], quality["day"][-1]
     yield f"The store holds {events:,} events from {first} to {last}; {located:.1%} have a position."
     for count, what in (

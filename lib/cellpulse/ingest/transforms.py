@@ -1,6 +1,6 @@
 """The two passes of an ingest, from DataFrames to DataFrames: check the rows, then merge them by user."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -50,7 +50,7 @@ class CellCheck:
 def check_rows(rows: DataFrame, layout: Layout, check: Check) -> DataFrame:
     """Records for the rows of one source: rejected rows, parcels and tallies. It keeps no state."""
 
-    def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for table in _gathered(batches):
             yield from to_spark_arrow(pl.concat(check(Batch(table, layout)))).to_batches(max_chunksize=10_000)
 
@@ -71,11 +71,9 @@ def merge_rows(checked: DataFrame, stored: DataFrame, keys: pl.Series, shards: i
     stored = stored.withColumn("shard", (F.crc32(F.col("user").cast("binary")) % shards).cast("int"))
     known_keys = checked.sparkSession.sparkContext.broadcast(keys)
 
-    def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for (_, period), pieces in groupby(_by_shard_and_period(batches), key=lambda piece: piece[0]):
-            yield from merge_shard(
-                pa.Table.from_batches(rows for _, rows in pieces), known_keys.value, period
-            )
+            yield from merge_shard(pa.Table.from_batches(rows for _, rows in pieces), known_keys.value, period)
 
     return (
         parcels.unionByName(stored, allowMissingColumns=True)
@@ -85,7 +83,7 @@ def merge_rows(checked: DataFrame, stored: DataFrame, keys: pl.Series, shards: i
     )
 
 
-def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     """Spark's batches are too small to be worth a round of checks each."""
     waiting: list[pa.RecordBatch] = []
     size = 0
@@ -99,9 +97,7 @@ def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(waiting)
 
 
-def _by_shard_and_period(
-    batches: Iterator[pa.RecordBatch],
-) -> Iterator[tuple[tuple[int, int], pa.RecordBatch]]:
+def _by_shard_and_period(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[tuple[int, int], pa.RecordBatch]]:
     for batch in batches:
         shard, period = batch["shard"].to_numpy(), batch["period"].to_numpy()
         starts = np.flatnonzero(run_starts(shard, period))

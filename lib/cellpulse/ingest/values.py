@@ -7,22 +7,7 @@ import polars as pl
 from cellpulse.ingest.doubts import DECIMAL_MARK, vote
 
 _PADDING = ' \t\r\n\x00"\xa0\ufeff'
-_MISSING = [
-    "",
-    "NULL",
-    "null",
-    "Null",
-    "\\N",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "NaN",
-    "nan",
-    "NaT",
-    "None",
-    "<NA>",
-]
+_MISSING = ["", "NULL", "null", "Null", "\\N", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "None", "<NA>"]
 # Control characters, bytes that were not text, or digits that a spreadsheet rounded away.
 _DAMAGED_ID = r"[\x00-\x1f\x{fffd}]|^\d[.,]\d+[eE]\+\d\d$"
 
@@ -98,11 +83,7 @@ def durations(texts: pl.Series, decimal_mark: str, unit_s: float) -> pl.DataFram
     def read(distinct: pl.Series) -> pl.DataFrame:
         plain = _plain(distinct)
         readings = {mark: _with_decimal_mark(plain, mark) for mark in DECIMAL_MARK.readings}
-        parts = (
-            plain.str.extract_groups(r"^(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$")
-            .struct.unnest()
-            .cast(pl.Float64)
-        )
+        parts = plain.str.extract_groups(r"^(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$").struct.unnest().cast(pl.Float64)
         clock = parts["1"] * 3600 + parts["2"] * 60 + parts["3"]
         seconds = (readings[decimal_mark] * unit_s).fill_null(clock)
         return pl.DataFrame({"seconds": seconds, "vote": vote(list(readings.values()))})
@@ -116,8 +97,6 @@ def _plain(texts: pl.Series) -> pl.Series:
 
 def _with_decimal_mark(plain: pl.Series, mark: str) -> pl.Series:
     thousands = "," if mark == "." else "."
-    fits = plain.str.contains(
-        rf"^[+-]?(\d*|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?$"
-    )
+    fits = plain.str.contains(rf"^[+-]?(\d*|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?$")
     bare = plain.str.replace_all(thousands, "", literal=True).str.replace(mark, ".", literal=True)
     return without(bare.cast(pl.Float64, strict=False), ~fits)

@@ -37,32 +37,17 @@ class Antennas:
         return _as_of(codes, instants, self.first_row, self.row_count, starts, ends)
 
 
-def build_antennas(
-    cells: pl.DataFrame, keys: pl.Series, grid_m: float, span: tuple[int, int] = ALWAYS
-) -> Antennas:
+def build_antennas(cells: pl.DataFrame, keys: pl.Series, grid_m: float, span: tuple[int, int] = ALWAYS) -> Antennas:
     """The antennas in service at some time in `span`. A cell's period ends, at the latest, where its next starts."""
-    dated = cells.with_columns(start=pl.col("valid_from").fill_null(ALWAYS[0])).sort(
-        *id_order("cell"), "start"
-    )
+    dated = cells.with_columns(start=pl.col("valid_from").fill_null(ALWAYS[0])).sort(*id_order("cell"), "start")
     following = pl.when(pl.col("cell") == pl.col("cell").shift(-1)).then(pl.col("start").shift(-1))
     dated = dated.with_columns(end=pl.min_horizontal("valid_to", following, ALWAYS[1]))
-    in_service = dated.filter(pl.col("start") < span[1], pl.col("end") > span[0]).drop(
-        "valid_from", "valid_to"
-    )
+    in_service = dated.filter(pl.col("start") < span[1], pl.col("end") > span[0]).drop("valid_from", "valid_to")
     rows = in_service.with_row_index("row").group_by("cell").agg(first=pl.col("row").min(), count=pl.len())
     by_code = split_keys(keys, grid_m).join(rows, on="cell", how="left", maintain_order="left")
-    points = (
-        by_code.filter(pl.col("first").is_null())
-        .select("lat", "lon")
-        .drop_nulls()
-        .unique()
-        .sort("lat", "lon")
-    )
+    points = by_code.filter(pl.col("first").is_null()).select("lat", "lon").drop_nulls().unique().sort("lat", "lon")
     by_code = by_code.join(
-        points.with_row_index("point", in_service.height),
-        on=["lat", "lon"],
-        how="left",
-        maintain_order="left",
+        points.with_row_index("point", in_service.height), on=["lat", "lon"], how="left", maintain_order="left"
     ).select(
         first=pl.coalesce("first", "point", 0).cast(pl.Int32),
         count=pl.coalesce("count", pl.col("point").is_not_null()).cast(pl.Int32),
@@ -73,9 +58,7 @@ def build_antennas(
 
 
 @jit
-def _as_of(
-    codes: Array, instants: Array, first_row: Array, row_count: Array, starts: Array, ends: Array
-) -> Array:
+def _as_of(codes: Array, instants: Array, first_row: Array, row_count: Array, starts: Array, ends: Array) -> Array:
     rows = np.full(len(codes), NOWHERE, np.int32)
     for event, code in enumerate(codes):
         if code < 0:

@@ -49,10 +49,6 @@ def merge_antennas(antennas: pl.DataFrame, merge_m: float) -> Masts:
     leaders = antennas[np.sort(first_antenna)]
     position = pl.format("{},{}", pl.col("lat").round(5), pl.col("lon").round(5))
     # A cell that moved gives its id to two masts.
-    moved = (
-        pl.when(pl.col("cell").is_first_distinct()).then("cell").otherwise(pl.col("cell") + "@" + position)
-    )
+    moved = pl.when(pl.col("cell").is_first_distinct()).then("cell").otherwise(pl.col("cell") + "@" + position)
     names = leaders.select(mast=pl.coalesce(moved, position)).to_series()
-    return Masts(
-        projection, centres, names, leaders["cell"].is_null().to_numpy(), mast[spot].astype(np.int32)
-    )
+    return Masts(projection, centres, names, leaders["cell"].is_null().to_numpy(), mast[spot].astype(np.int32))

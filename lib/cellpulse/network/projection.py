@@ -22,12 +22,9 @@ class Projection:
         if not len(lat):
             return cls(0.0, 0.0)
         north, east = np.radians(lat), np.radians(lon)
-        x, y, z = np.median(
-            [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1
-        )
+        x, y, z = np.median([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1)
         return cls(
-            round(float(np.degrees(np.arctan2(z, np.hypot(x, y)))), 4),
-            round(float(np.degrees(np.arctan2(y, x))), 4),
+            round(float(np.degrees(np.arctan2(z, np.hypot(x, y)))), 4), round(float(np.degrees(np.arctan2(y, x))), 4)
         )
 
     @cached_property

@@ -24,9 +24,7 @@ class Clustering:
     cost: float
 
 
-def fit_clusters(
-    places: DataFrame, ks: Sequence[int], week: Week, sample: int, seed: int
-) -> dict[int, Clustering]:
+def fit_clusters(places: DataFrame, ks: Sequence[int], week: Week, sample: int, seed: int) -> dict[int, Clustering]:
     """A clustering for each k, fitted on a seeded sample of places.
 
     MLlib's result depends on the partitioning, so it gets the sample in one partition and in a fixed order.
@@ -40,17 +38,13 @@ def fit_clusters(
     points = shapes(unpack_patterns(drawn.toArrow()["pattern"].to_pylist()))
     if not len(points):
         return {}
-    in_order = points[
-        np.argsort(points[:, week.office].sum(axis=1) - points[:, week.night].sum(axis=1), kind="stable")
-    ]
+    in_order = points[np.argsort(points[:, week.office].sum(axis=1) - points[:, week.night].sum(axis=1), kind="stable")]
     training = places.sparkSession.sparkContext.parallelize(list(points), 1)
     clusterings = {}
     for k in ks:
         slices = np.array_split(in_order, min(k, len(points)))
         start = list(np.unique([part.mean(axis=0) for part in slices], axis=0))
-        model = KMeans.train(
-            training, len(start), _ITERATIONS, epsilon=_TOLERANCE, initialModel=KMeansModel(start)
-        )
+        model = KMeans.train(training, len(start), _ITERATIONS, epsilon=_TOLERANCE, initialModel=KMeansModel(start))
         centres = np.array(model.clusterCenters)
         centres = centres[np.argsort(-centres[:, week.office].sum(axis=1), kind="stable")]
         cost = ((points - centres[nearest_centre(points, centres)]) ** 2).sum(axis=1).mean()

@@ -48,9 +48,7 @@ class PlaceRows:
         found = self.method.find(users)
         users, at_place = found.users, found.of_event != NO_PLACE
         slots = found.of_event[at_place].astype(np.int64) * WEEK_HOURS + hour_of_week(users["wall"][at_place])
-        patterns = (
-            np.bincount(slots, minlength=len(found.user) * WEEK_HOURS).astype("<i4").reshape(-1, WEEK_HOURS)
-        )
+        patterns = np.bincount(slots, minlength=len(found.user) * WEEK_HOURS).astype("<i4").reshape(-1, WEEK_HOURS)
         events = patterns.sum(axis=1)
         lat, lon = self.masts.projection.to_degrees(found.xy)
         return pd.DataFrame(

@@ -1,4 +1,4 @@
-"""Frequent places as Csáji et al. (2013) find them, in section 3.1 of "Exploring the mobility of mobile phone users"."""
+"""Frequent places by section 3.1 of Csáji et al. (2013), "Exploring the mobility of mobile phone users"."""
 
 from dataclasses import dataclass
 
@@ -27,15 +27,11 @@ class PaperMethod:
         users = users.only(active_users(users, self.days, self.settings))
         users = users.with_events(users["antenna"] != NOWHERE)
         mast = self.masts.of_antenna[users["antenna"]]
-        of_event, user, bounds, used, counts = detect(
-            users.offsets, mast, *self.around, self.settings.min_place_share
-        )
+        of_event, user, bounds, used, counts = detect(users.offsets, mast, *self.around, self.settings.min_place_share)
         xy, centroid = most_likely_positions(
             bounds, used, counts, self.masts.xy, *self.around, self.settings.path_loss_exponent
         )
-        radius = np.add.reduceat(self.cell_radius_m[used] * counts, bounds[:-1]) / np.add.reduceat(
-            counts, bounds[:-1]
-        )
+        radius = np.add.reduceat(self.cell_radius_m[used] * counts, bounds[:-1]) / np.add.reduceat(counts, bounds[:-1])
         return Found(users, of_event, user, used[bounds[:-1]], xy, radius, centroid)
 
 
@@ -76,10 +72,7 @@ def detect(
                 continue
             disc, end = around[around_offsets[leader] : around_offsets[leader + 1]], bounds[places]
             for other in by_use:
-                if (
-                    place_of[other] == NO_PLACE
-                    and disc[min(np.searchsorted(disc, other), len(disc) - 1)] == other
-                ):
+                if place_of[other] == NO_PLACE and disc[min(np.searchsorted(disc, other), len(disc) - 1)] == other:
                     used[end], counts[end] = other, tally[other]
                     end += 1
             if counts[bounds[places] : end].sum() < min_share * len(events) - 1e-9:

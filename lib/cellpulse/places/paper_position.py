@@ -17,13 +17,7 @@ _GOLDEN_ANGLE = 2.399963
 
 @jit
 def most_likely_positions(
-    bounds: Array,
-    used: Array,
-    counts: Array,
-    mast_xy: Array,
-    around_offsets: Array,
-    around: Array,
-    beta: float,
+    bounds: Array, used: Array, counts: Array, mast_xy: Array, around_offsets: Array, around: Array, beta: float
 ) -> tuple[Array, Array]:
     """The position of each place, and the weighted centroid of its masts. A place's most used masts come first."""
     positions, centroids = np.empty((len(bounds) - 1, 2)), np.zeros((len(bounds) - 1, 2))

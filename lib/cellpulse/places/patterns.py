@@ -26,9 +26,7 @@ class Week:
     def of(cls, calendar: Calendar, settings: PlacesSettings) -> "Week":
         day, hour = np.divmod(np.arange(WEEK_HOURS), 24)
         working = ~calendar.is_weekend(day)
-        return cls(
-            _between(hour, settings.office_hours) & working, _between(hour, settings.night_hours) & working
-        )
+        return cls(_between(hour, settings.office_hours) & working, _between(hour, settings.night_hours) & working)
 
 
 def _between(hour: Array, span: tuple[int, int]) -> Array:
@@ -50,9 +48,5 @@ def name_clusters(centres: Array, week: Week) -> list[str]:
     """Work is used mostly in office hours; home, of the rest, most at night. Others follow the general rhythm."""
     office, night = centres[:, week.office].sum(axis=1), centres[:, week.night].sum(axis=1)
     work = (office > 0.5) & (office >= _NEARLY * office.max())
-    home = (
-        (office <= 0.5)
-        & (night > 0)
-        & (night >= min(_NEARLY * night[office <= 0.5].max(initial=0), _SURELY_HOME))
-    )
+    home = (office <= 0.5) & (night > 0) & (night >= min(_NEARLY * night[office <= 0.5].max(initial=0), _SURELY_HOME))
     return np.where(work, WORK, np.where(home, HOME, OTHER)).tolist()

@@ -48,7 +48,8 @@ def _summary(found: Places, workspace: Workspace) -> Iterator[str]:
         homes=people.filter(pl.col("homes") > 0).sum(),
         workplaces=people.filter(pl.col("workplaces") > 0).sum(),
     ).row(0)
-    yield f"Places: {places:,} for {total:,} people; {homes / total:.0%} have a home, {workplaces / total:.0%} a workplace."
+    shares = f"{homes / total:.0%} have a home, {workplaces / total:.0%} a workplace"
+    yield f"Places: {places:,} for {total:,} people; {shares}."
     home, work = (found.time_shares.filter(label=label)["share"].mean() or 0 for label in (HOME, WORK))
     yield f"Of the time at these places, {home:.0%} is at home and {work:.0%} at work."  # type: ignore[str-bytes-safe]
     yield f"The tables are in {workspace}/restricted/."

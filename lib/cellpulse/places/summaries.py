@@ -1,6 +1,6 @@
 """Small tables about all places. Each figure carries the count of distinct subscribers behind it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -31,21 +31,15 @@ def combinations(places: DataFrame) -> pl.DataFrame:
 def rhythms(places: DataFrame) -> pl.DataFrame:
     """The paper's Figure 6: events by hour of the week, at all places, by label and by cluster."""
 
-    def run(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    def run(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         for rows in whole_users(batches):
             patterns, user = unpack_patterns(rows["pattern"]), np.cumsum(run_starts(rows["user"].to_numpy()))
             for grouping in _GROUPINGS:
                 for group, members in rows.groupby(grouping).indices.items():
-                    yield _by_hour(patterns[members], user[members]).assign(
-                        grouping=grouping, group=str(group)
-                    )
+                    yield _by_hour(patterns[members], user[members]).assign(grouping=grouping, group=str(group))
 
-    rows = places.sortWithinPartitions("user").select(
-        "user", F.lit("all").alias("all"), "label", "cluster", "pattern"
-    )
-    partial = rows.mapInPandas(
-        run, "grouping string, group string, hour_of_week int, events long, subscribers long"
-    )
+    rows = places.sortWithinPartitions("user").select("user", F.lit("all").alias("all"), "label", "cluster", "pattern")
+    partial = rows.mapInPandas(run, "grouping string, group string, hour_of_week int, events long, subscribers long")
     sums = partial.groupBy("grouping", "group", "hour_of_week").agg(
         *(F.sum(name).alias(name) for name in ("events", "subscribers"))
     )
@@ -72,13 +66,7 @@ def time_shares(weekly: pl.DataFrame) -> pl.DataFrame:
 
 def cluster_table(fits: Mapping[int, Clustering]) -> pl.DataFrame:
     """A row for each cluster of each k that was fitted."""
-    schema = {
-        "k": pl.Int32,
-        "cluster": pl.Int32,
-        "name": pl.String,
-        "cost": pl.Float64,
-        "centre": pl.List(pl.Float64),
-    }
+    schema = {"k": pl.Int32, "cluster": pl.Int32, "name": pl.String, "cost": pl.Float64, "centre": pl.List(pl.Float64)}
     rows = [
         (k, cluster, name, fit.cost, fit.centres[cluster].tolist())
         for k, fit in fits.items()

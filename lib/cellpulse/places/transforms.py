@@ -68,9 +68,7 @@ def _paper_method(histories: Histories) -> Method:
     degree = np.bincount(edges.ravel(), minlength=len(xy))
     total = np.bincount(edges.ravel(), np.repeat(edge_lengths(xy, edges), 2), len(xy))
     cell_radius = np.where(degree > 0, total / np.maximum(degree, 1) / 2, _LONE_CELL_RADIUS_M)
-    return PaperMethod(
-        histories.masts, around, cell_radius, len(histories.days), histories.settings.places.paper
-    )
+    return PaperMethod(histories.masts, around, cell_radius, len(histories.days), histories.settings.places.paper)
 
 
 def _labelled(found: DataFrame, clustering: Clustering | None) -> DataFrame:

@@ -9,16 +9,16 @@ from cellpulse.simulate.country import cell_id
 from cellpulse.simulate.draws import Draws, mix
 from cellpulse.simulate.people import SPOTS, People, phone_number
 
-EVENT_SCHEMA = "user string, time string, cell string, direction string, peer string, duration int, type string, call_id string"
+EVENT_SCHEMA = (
+    "user string, time string, cell string, direction string, peer string, duration int, type string, call_id string"
+)
 # Each person has twice this many contacts on the network, and this many on others.
 _TIES = 6
 _ON_NETWORK_SHARE = 0.6
 _TEXT_SHARE = 0.25
 _ACTIVITY_SIGMA, _TIE_SIGMA = 0.8, 0.9
 _OTHER_NETWORK = 346_000_000_000
-_BY_HOUR = np.array(
-    [15, 8, 4, 3, 3, 5, 12, 30, 55, 75, 88, 92, 90, 80, 84, 86, 90, 98, 100, 96, 84, 70, 50, 30], float
-)
+_BY_HOUR = np.array([15, 8, 4, 3, 3, 5, 12, 30, 55, 75, 88, 92, 90, 80, 84, 86, 90, 98, 100, 96, 84, 70, 50, 30], float)
 
 
 def simulate_events(people: People, calendar: Calendar) -> pl.DataFrame:
@@ -48,9 +48,7 @@ def simulate_events(people: People, calendar: Calendar) -> pl.DataFrame:
             "type": pl.Series(["call", "sms"]).gather(is_text.cast(pl.Int8)),
             "call_id": draws.bits("id", call) >> np.uint64(16),
         }
-    ).cast(
-        {"user": pl.String, "cell": pl.String, "peer": pl.String, "duration": pl.Int32, "call_id": pl.String}
-    )
+    ).cast({"user": pl.String, "cell": pl.String, "peer": pl.String, "duration": pl.Int32, "call_id": pl.String})
 
 
 def _ties(people: People) -> tuple[Array, Array, Array, Array]:
@@ -63,9 +61,7 @@ def _ties(people: People) -> tuple[Array, Array, Array, Array]:
     distance = np.maximum(np.geomspace(1, settings.users // 2 - 1, _TIES).astype(np.int64), kind + 1)
     later, earlier = (ids + distance) % settings.users, (ids - distance) % settings.users
     tie = np.hstack([mix(ids, kind), mix(earlier, kind), mix(ids, kind + _TIES)])
-    strangers = _OTHER_NETWORK + (draws.uniform("stranger", tie[:, -_TIES:]) * 2 * settings.users).astype(
-        np.int64
-    )
+    strangers = _OTHER_NETWORK + (draws.uniform("stranger", tie[:, -_TIES:]) * 2 * settings.users).astype(np.int64)
     peer = np.hstack([phone_number(later), phone_number(earlier), strangers])
     own = _lognormal(draws, "activity", ids, _ACTIVITY_SIGMA)
     both = own * _lognormal(draws, "activity", np.hstack([later, earlier]), _ACTIVITY_SIGMA)

@@ -60,9 +60,7 @@ class Country:
         shadowing = self.settings.shadowing_db * draws.normal("shadowing", mix(key[:, None], mast))
         path_loss = 10 * self.settings.path_loss_exponent * np.log10(np.hypot(distance, _ANTENNA_HEIGHT_M))
         sector_loss = np.minimum(12 * (off_axis / self.settings.beamwidth) ** 2, _BACK_LOBE_DB)
-        level = ((self.mast_power_db[mast] + shadowing - path_loss)[..., None] - sector_loss).reshape(
-            len(xy), -1
-        )
+        level = ((self.mast_power_db[mast] + shadowing - path_loss)[..., None] - sector_loss).reshape(len(xy), -1)
         best = np.argsort(-level, axis=1, kind="stable")[:, :_CELLS_HEARD]
         cell = np.take_along_axis(mast, best // SECTORS, axis=1) * SECTORS + best % SECTORS
         return cell, 10 ** (np.take_along_axis(level, best, axis=1) / 10)

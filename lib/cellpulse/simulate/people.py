@@ -108,9 +108,7 @@ def build_people(country: Country, ids: Array) -> People:
     )
     central = _in_town(country, work_town, 0.7 * draws.scatter("work", ids))
     work = np.where(
-        (draws.uniform("local job", ids) < 0.3)[:, None],
-        home + draws.step("commute", ids, 2000, 0.8),
-        central,
+        (draws.uniform("local job", ids) < 0.3)[:, None], home + draws.step("commute", ids, 2000, 0.8), central
     )
     each = mix(ids[:, None], np.arange(SPOTS))
     spots = home[:, None] + draws.step("errand", each, 2000, 1.0)
@@ -125,9 +123,7 @@ def build_people(country: Country, ids: Array) -> People:
         "shift", ids, np.array([1 - settings.shift_share, *np.array([0.4, 0.4, 0.2]) * settings.shift_share])
     )
     moves = draws.uniform("mover", ids) < settings.mover_share
-    move_day = np.where(moves, settings.days * (0.25 + 0.5 * draws.uniform("move day", ids)), 0).astype(
-        np.int64
-    )
+    move_day = np.where(moves, settings.days * (0.25 + 0.5 * draws.uniform("move day", ids)), 0).astype(np.int64)
     return People(
         country,
         draws,
@@ -153,7 +149,5 @@ def _nearby_town(country: Country, town: Array, draws: Draws, ids: Array) -> Arr
     for origin in np.unique(town):
         distance = np.linalg.norm(country.town_xy - country.town_xy[origin], axis=1)
         distance[origin] = np.inf
-        chosen[town == origin] = draws.choice(
-            "work town", ids[town == origin], country.town_share / distance**2
-        )
+        chosen[town == origin] = draws.choice("work town", ids[town == origin], country.town_share / distance**2)
     return chosen

@@ -1,7 +1,7 @@
 """The `simulate` step, and its transform."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import pandas as pd
@@ -36,12 +36,10 @@ def simulate_country(spark: SparkSession, settings: Settings) -> Simulation:
     calendar = Calendar("UTC", settings.calendar.weekend)
     events_each = wanted.events_per_day * wanted.days
     block = math.ceil(_EVENTS_PER_BLOCK / events_each)
-    files = max(
-        spark.sparkContext.defaultParallelism, math.ceil(wanted.users * events_each / _EVENTS_PER_FILE)
-    )
+    files = max(spark.sparkContext.defaultParallelism, math.ceil(wanted.users * events_each / _EVENTS_PER_FILE))
 
     def for_people(describe: Callable[[People], pl.DataFrame], schema: str) -> DataFrame:
-        def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 for start in range(0, len(batch), block):
                     people = build_people(country, batch["id"].to_numpy()[start : start + block])
@@ -62,11 +60,8 @@ def simulate(workspace: Workspace, settings: Settings) -> list[str]:
     """Write a simulated country's `events/`, `cells.csv` and `truth/`. Returns a summary in words."""
     wanted = settings.simulate
     with stage(
-        workspace.spark,
-        f"Simulating {wanted.users:,} people and {wanted.masts:,} masts for {wanted.days} days",
+        workspace.spark, f"Simulating {wanted.users:,} people and {wanted.masts:,} masts for {wanted.days} days"
     ):
         made = simulate_country(workspace.spark, settings)
-        workspace.write_simulation(
-            made.events, made.cells, {"people": made.people, "masts": made.masts}, wanted.format
-        )
+        workspace.write_simulation(made.events, made.cells, {"people": made.people, "masts": made.masts}, wanted.format)
     return [f"The simulated events/, cells.csv and truth/ are in {workspace}/."]

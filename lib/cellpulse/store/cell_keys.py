@@ -20,9 +20,7 @@ def cell_key(cell: pl.Expr, lat: pl.Expr, lon: pl.Expr, grid_m: float) -> pl.Exp
 
 def split_keys(keys: pl.Series, grid_m: float) -> pl.DataFrame:
     """The `cell`, `lat` and `lon` of each key, null where it has none."""
-    parts = (
-        keys.str.split_exact(_SEPARATOR, 2).struct.rename_fields(["cell", "row", "column"]).struct.unnest()
-    )
+    parts = keys.str.split_exact(_SEPARATOR, 2).struct.rename_fields(["cell", "row", "column"]).struct.unnest()
     row, column = pl.col("row").cast(pl.Int64), pl.col("column").cast(pl.Int64)
     return parts.select(
         cell=pl.col("cell").replace("", None),

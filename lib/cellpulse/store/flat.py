@@ -24,9 +24,7 @@ def flat_events(histories: Histories, who: Who = "subscribers") -> DataFrame:
     """A row per event, with the position of its cell on that date, and its `local_time`."""
     cells = split_keys(histories.cell_keys, histories.grid_m)["cell"]
     kernel = _Flatten(cells, histories.antennas.table.select("lat", "lon"))
-    events = histories.map_users(
-        kernel, _SCHEMA, ("peer_cell", "direction", "inferred", "duration", *TEXTS), who
-    )
+    events = histories.map_users(kernel, _SCHEMA, ("peer_cell", "direction", "inferred", "duration", *TEXTS), who)
     local = F.timestamp_add("MILLISECOND", F.col("local_time"), F.expr("TIMESTAMP_NTZ '1970-01-01 00:00:00'"))
     return events.withColumns({"time": F.timestamp_millis("time"), "local_time": local})
 
@@ -38,17 +36,10 @@ class _Flatten:
 
     def __call__(self, users: Users) -> pd.DataFrame:
         ways = {OUTGOING: "out", INCOMING: "in"}
-        events = pl.DataFrame(
-            {name: users[name] for name in ("time", "duration", "inferred", *TEXTS)}
-        ).with_columns(
+        events = pl.DataFrame({name: users[name] for name in ("time", "duration", "inferred", *TEXTS)}).with_columns(
             *self.positions.select(pl.all().gather(pl.Series(users["antenna"]).replace(NOWHERE, None))),
-            *(
-                self.cells.gather(pl.Series(users[n]).replace(NO_CELL, None)).alias(n)
-                for n in ("cell", "peer_cell")
-            ),
+            *(self.cells.gather(pl.Series(users[n]).replace(NO_CELL, None)).alias(n) for n in ("cell", "peer_cell")),
             local_time=users["wall"],
-            direction=pl.Series(users["direction"]).replace_strict(
-                ways, default=None, return_dtype=pl.String
-            ),
+            direction=pl.Series(users["direction"]).replace_strict(ways, default=None, return_dtype=pl.String),
         )
         return events.to_pandas().assign(user=np.repeat(users.ids, users.sizes))

@@ -1,6 +1,6 @@
 """The one reader of stored events: runs a kernel, as a pandas UDF, on batches of whole users."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -46,9 +46,7 @@ class Histories:
     @property
     def partitions(self) -> int:
         """For a shuffle by user. Spark does not coalesce what is cached, and each Python task has a fixed cost."""
-        return task_count(
-            self.rows.sparkSession, self.size * self.settings.analysis.sample / _EVENTS_PER_TASK
-        )
+        return task_count(self.rows.sparkSession, self.size * self.settings.analysis.sample / _EVENTS_PER_TASK)
 
     @cached_property
     def calendar(self) -> Calendar:
@@ -67,11 +65,7 @@ class Histories:
         return merge_antennas(self.antennas.table, min(merge_m, self.grid_m / 2) if has_grid else merge_m)
 
     def map_users(
-        self,
-        kernel: Callable[[Users], pd.DataFrame],
-        schema: str,
-        fields: Sequence[str] = (),
-        who: Who = "people",
+        self, kernel: Callable[[Users], pd.DataFrame], schema: str, fields: Sequence[str] = (), who: Who = "people"
     ) -> DataFrame:
         """The kernel's rows for all users. It always gets `time` and `cell`, and the other `fields` on request."""
         first, last = day_number(self.days[0]), day_number(self.days[-1])
@@ -79,14 +73,12 @@ class Histories:
         machine_limit = self.settings.quality.machine_events_per_day
         shared = self.rows.sparkSession.sparkContext.broadcast((kernel, self.antennas))
 
-        def run(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        def run(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
             compute, antennas = shared.value
             for rows in whole_users(batches):
                 users = unpack_users(rows, antennas, zone)
                 users = users.with_events((users.day >= first) & (users.day <= last))
-                wanted = (
-                    users.has_cell.copy() if has_cells and who != "parties" else np.ones(len(users), bool)
-                )
+                wanted = users.has_cell.copy() if has_cells and who != "parties" else np.ones(len(users), bool)
                 if who == "people":
                     wanted &= ~users.machine_like(machine_limit)
                 if wanted.any():

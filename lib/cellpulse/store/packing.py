@@ -16,7 +16,7 @@ from cellpulse.kernels import Array, offsets_of, owners, ranks_within
 MAX_ROW_EVENTS = 100_000
 NO_CELL = -1
 OUTGOING, INCOMING, UNDIRECTED = 1, -1, 0
-NUMBERS = {
+NUMBERS: dict[str, np.dtype[np.generic]] = {
     "time": np.dtype("<i8"),
     "cell": np.dtype("<i4"),
     "peer_cell": np.dtype("<i4"),
@@ -69,6 +69,4 @@ def unpack(field: str, packed: Iterable[bytes]) -> Array | pl.Series:
 
 
 def _slices(data: pa.Buffer, bounds: Array) -> pa.Array:
-    return pa.Array.from_buffers(
-        pa.binary(), len(bounds) - 1, [None, pa.py_buffer(bounds.astype("i4")), data]
-    )
+    return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, [None, pa.py_buffer(bounds.astype("i4")), data])

@@ -77,6 +77,4 @@ def read_cell_keys(workspace: Workspace, manifest: Manifest) -> pl.Series:
 
 
 def read_cell_table(workspace: Workspace, manifest: Manifest) -> pl.DataFrame:
-    return (
-        workspace.read_small(manifest.cell_table) if manifest.cell_table else pl.DataFrame(schema=CELL_TABLE)
-    )
+    return workspace.read_small(manifest.cell_table) if manifest.cell_table else pl.DataFrame(schema=CELL_TABLE)

@@ -1,6 +1,6 @@
 """Batches of whole users, their events as flat arrays: what every per-user kernel takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -61,16 +61,14 @@ class Users:
         if keep.all():
             return self
         sizes = self.count(keep)
-        fields = {
-            name: v[keep] if isinstance(v, np.ndarray) else v.filter(keep) for name, v in self.fields.items()
-        }
+        fields = {name: v[keep] if isinstance(v, np.ndarray) else v.filter(keep) for name, v in self.fields.items()}
         return Users(self.ids[sizes > 0], self.has_cell[sizes > 0], offsets_of(sizes[sizes > 0]), fields)
 
     def only(self, users: Array) -> "Users":
         return self if users.all() else self.with_events(np.repeat(users, self.sizes))
 
 
-def whole_users(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def whole_users(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """Recut batches so that none splits a user's rows, which must be adjacent."""
     held: list[pd.DataFrame] = []
     for rows in filter(len, batches):
@@ -91,6 +89,4 @@ def unpack_users(rows: pd.DataFrame, antennas: Antennas, zone: str) -> Users:
     fields["wall"] = to_wall(fields["time"], zone)
     fields["antenna"] = antennas.locate(fields["cell"], fields["time"])
     sizes = np.add.reduceat(rows["events"].to_numpy(np.int64), starts)
-    return Users(
-        ids[starts], np.logical_or.reduceat(rows["has_cell"].to_numpy(), starts), offsets_of(sizes), fields
-    )
+    return Users(ids[starts], np.logical_or.reduceat(rows["has_cell"].to_numpy(), starts), offsets_of(sizes), fields)
