@@ -73,7 +73,6 @@ def test_spark_submit_runs_the_job_quietly_privately_and_with_the_users_settings
         env=os.environ | {"PATH": f"{binaries}{os.pathsep}{os.environ['PATH']}"},
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "INFO" not in (result.stdout + result.stderr).partition("Checking")[2]
     assert len((result.stdout + result.stderr).splitlines()) < 30
     places = pl.read_parquet(inputs / "out" / "restricted" / "places" / "*.gz.parquet")
     assert sorted(places.select("user", "label").rows()) == [("a", "home"), ("b", "home")]

@@ -23,6 +23,7 @@ def legs(text, **overrides):
         CLEAN.replace("\n", ",\n").replace("duration,", "duration"),
         CLEAN.replace("\n", "\r\n\r\n") + ",,,\n  \n",
         "\ufeff" + CLEAN,
+        CLEAN.replace("A1", "A1\x00"),
         "Calls for March, all regions\nExported;2024-04-01\n\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         "\n".join(",".join(f'"{value}"' for value in line.split(",")) for line in CLEAN.splitlines()),

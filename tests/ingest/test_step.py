@@ -141,6 +141,14 @@ def test_a_folder_of_mixed_files_with_awkward_names(site):
     assert site.table("rejected")["file"].to_list() == [str(folder / "2.CSV")]
 
 
+def test_a_quoted_line_break_stays_in_its_row(site):
+    header, broken = 'March\n"user",note,time,cell\n', 'a,"two\r\nlines, ""quoted""",2024-03-14 08:00,A\n'
+    summary = site.ingest(header + broken + "b,,2024-03-14 08:00,\nc,short\n")
+    assert (summary.used, summary.rejected) == (2, {"malformed row": 1})
+    assert site.events("parties").select("user", "cell").rows() == [("a", "A"), ("b", None)]
+    assert site.table("rejected")["raw"].to_list() == ["c,short"]
+
+
 def test_utf16_is_read_when_named_and_a_glob_finds_files(site):
     site.file((HEADER + "é,2024-03-14 08:00,A\n").replace("\n", "\r\n").encode("utf-16"), "08:00.txt")
     with pytest.raises(InputError, match=r"events\.encoding"):

@@ -26,6 +26,7 @@ _CURES = {
     "unreadable time": "Describe the time with {section}.time_format, such as '%d.%m.%Y %Hh%M'. "
     "If a spreadsheet wrote it as a serial number, format that column as a date and time.",
     "damaged user id": "A spreadsheet has rounded the ids, or {section}.encoding is wrong; export them again as text.",
+    "unreadable valid_from": "Give it as a date, such as 2024-03-01, or describe it with {section}.time_format.",
     "unreadable position": "Give lat and lon as decimal degrees, with a leading minus for south and west.",
     "impossible position": "Give lat and lon as WGS 84 degrees, and check that they are not swapped.",
     "lat": "Give lat and lon as WGS 84 degrees, or ignore them with --set {section}.columns.lat= and lon=.",

@@ -88,7 +88,8 @@ class Batch:
         """These rows as the input has them; null for what is no row at all, such as a header or a blank line."""
         if self.layout.separator:
             lines = self._lines.gather(rows)
-            noise = lines.str.contains(BLANK_LINE) | lines.str.strip_chars("\ufeff").is_in(list(self.layout.preamble))
+            preamble = pl.Series(list(self.layout.preamble), dtype=pl.String)
+            noise = lines.str.contains(BLANK_LINE) | _bare(lines).is_in(_bare(preamble).implode())
             return lines.set(noise, None)
         columns = {self.layout.names[index]: self._columns[str(index)].gather(rows) for index in self.layout.used}
         table = pl.DataFrame(columns).with_columns(pl.col(pl.Binary).bin.encode("hex"))
@@ -98,6 +99,10 @@ class Batch:
         if name in self.layout.names:
             return self._columns[str(self.layout.names.index(name))]
         return pl.Series([path_values(file).get(name) for file in self._file_names], dtype=pl.String).gather(self._file)
+
+
+def _bare(lines: pl.Series) -> pl.Series:
+    return lines.str.replace_all(r'[\s"\x00\x{feff}]', "")
 
 
 def _retyped(values: Any, declared: pa.DataType) -> Any:

@@ -46,6 +46,8 @@ class Source:
             if any(pa.types.is_timestamp(kind) and kind.unit == "ns" for kind in layout.types):
                 spark.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
             return spark.read.parquet(*paths).select(file, *_used_columns(layout))
+        if layout.multiline:
+            return _records_as_lines(spark, paths, layout, file)
         if layout.form.encoding == "utf-8":
             lines = spark.read.text(paths)
         else:
@@ -54,6 +56,18 @@ class Source:
             reader = spark.read.options(encoding=layout.form.encoding, multiLine=whole, sep="\x01\x02", quote="")
             lines = reader.csv(paths, schema="value string")
         return lines.select(file, F.make_valid_utf8(F.coalesce("value", F.lit(""))).alias("line"))
+
+
+def _records_as_lines(spark: SparkSession, paths: list[str], layout: Layout, file: Column) -> DataFrame:
+    """Each record on one line: its line breaks become spaces. Spark cannot split such a file among tasks."""
+    fields = [f"field{index}" for index in range(len(layout.names))]
+    dialect = {"sep": layout.separator or "", "escape": '"'}
+    reader = spark.read.options(
+        **dialect, encoding=layout.form.encoding, multiLine=True, columnNameOfCorruptRecord="bad"
+    )
+    rows = reader.csv(paths, schema=", ".join(f"{name} string" for name in [*fields, "bad"]))
+    line = F.coalesce("bad", F.to_csv(F.struct(*fields), dialect))
+    return rows.select(file, F.trim(F.regexp_replace(line, r"[\r\n]+", " ")).alias("line"))
 
 
 def frame_source(frame: DataFrame, form: Format) -> Source:
@@ -128,15 +142,24 @@ def text_layout(
             f"{name} is not Parquet or {form.encoding} text. Save a workbook as CSV, unpack a zip, end a gzipped "
             f"file's name in .gz, or for UTF-16 use --set {section_of(form)}.encoding=utf-16."
         )
+    lines = [line.replace("\x00", "") for line in lines]
     table = find_table(lines, form.model_copy(update={"separator": form.separator or separator}), path_names)
     mapping = map_columns(table.names, path_names, form, name)
-    return Layout(form, table.names, tuple(mapping.items()), table.separator, table.header, preamble=table.preamble)
+    return Layout(
+        form,
+        table.names,
+        tuple(mapping.items()),
+        table.separator,
+        table.header,
+        table.multiline,
+        preamble=table.preamble,
+    )
 
 
 def _typed_layout(schema: pa.Schema, path_names: Sequence[str], form: Format, name: str) -> Layout:
     mapping = map_columns(schema.names, path_names, form, name)
     layout = Layout(
-        form, tuple(schema.names), tuple(mapping.items()), None, ",".join(schema.names), tuple(schema.types)
+        form, tuple(schema.names), tuple(mapping.items()), None, ",".join(schema.names), types=tuple(schema.types)
     )
     for index in layout.used:
         if pa.types.is_nested(layout.types[index]):
