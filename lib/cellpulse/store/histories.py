@@ -71,10 +71,10 @@ class Histories:
         first, last = day_number(self.days[0]), day_number(self.days[-1])
         zone, has_cells = self.zone, self.has_cells
         machine_limit = self.settings.quality.machine_events_per_day
-        shared = self.rows.sparkSession.sparkContext.broadcast((kernel, self.antennas))
+        antennas = self.antennas
 
+        # PySpark broadcasts a large closure, so each worker gets the network once.
         def run(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-            compute, antennas = shared.value
             for rows in whole_users(batches):
                 users = unpack_users(rows, antennas, zone)
                 users = users.with_events((users.day >= first) & (users.day <= last))
@@ -82,7 +82,7 @@ class Histories:
                 if who == "people":
                     wanted &= ~users.machine_like(machine_limit)
                 if wanted.any():
-                    yield compute(users.only(wanted))
+                    yield kernel(users.only(wanted))
 
         columns = ["user", "events", "has_cell", "time", "cell", *fields]
         rows = self._sampled()
