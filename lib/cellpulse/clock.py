@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import get_args
 
+import holidays
 import numpy as np
 import polars as pl
 
 from cellpulse.kernels import Array
-from cellpulse.settings import DayName, Period
+from cellpulse.settings import CalendarSettings, DayName, Period
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
@@ -87,7 +88,16 @@ class Calendar:
     """Where people live, and which days they have off."""
 
     zone: str
-    weekend: tuple[DayName, ...]
+    settings: CalendarSettings
 
     def is_weekend(self, day_of_week: Array) -> Array:
-        return np.isin(day_of_week, [get_args(DayName).index(name) for name in self.weekend])
+        return np.isin(day_of_week, [get_args(DayName).index(name) for name in self.settings.weekend])
+
+    def is_day_off(self, day: Array) -> Array:
+        """True on the weekend and on holidays: the country's public ones, and those that the user lists."""
+        dates = set(self.settings.holidays)
+        if self.settings.country and len(day):
+            country, _, region = self.settings.country.partition("-")
+            years = range(day_date(day.min()).year, day_date(day.max()).year + 1)
+            dates |= set(holidays.country_holidays(country, region or None, years))
+        return self.is_weekend(weekday(day)) | np.isin(day, [day_number(holiday) for holiday in dates])

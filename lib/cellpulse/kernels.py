@@ -14,17 +14,22 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def jit(function: Function) -> Function:
+def jit(function: Function, **options: Any) -> Function:
     """Compile with Numba, cached on disk where that works.
 
     It does not work from a zipped package or with no writable folder, which are usual on executors.
     The cache notices changes in one file only, so a kernel calls only kernels of its own file.
     """
-    compiled = numba.njit(function, error_model="numpy")
+    compiled = numba.njit(function, error_model="numpy", **options)
     if os.path.isfile(inspect.getfile(function)) and hasattr(compiled, "enable_caching"):
         with suppress(RuntimeError):
             compiled.enable_caching()
     return compiled
+
+
+def simd(function: Function) -> Function:
+    """`jit`, free to reorder arithmetic so that loops run on several values at once. Not for NaN or infinity."""
+    return jit(function, fastmath=True)
 
 
 def offsets_of(sizes: Array) -> Array:

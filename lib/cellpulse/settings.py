@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Annotated, Any, Literal, TypeVar
 
+import holidays
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from cellpulse.timezones import canonical_zone
@@ -15,6 +16,15 @@ def _listed(value: Any) -> Any:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _known_country(code: str) -> str:
+    country, _, region = code.upper().partition("-")
+    try:
+        holidays.country_holidays(country, region or None)
+    except NotImplementedError:
+        raise ValueError(f"no holidays are known for {code!r}. Use an ISO 3166 code, such as PT or DE-BY.") from None
+    return code.upper()
 
 
 Several = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
@@ -92,6 +102,8 @@ class CellFormat(FileFormat):
 class CalendarSettings(Section):
     timezone: Zone | None = None
     weekend: Annotated[Weekend, Field(max_length=3)] = ("sat", "sun")
+    country: Annotated[str, AfterValidator(_known_country)] | None = None
+    holidays: Several[date] = ()
 
 
 class StoreSettings(Section):
@@ -127,17 +139,24 @@ class PaperSettings(Section):
     min_events_per_day: NonNegative = 1
     max_gap_hours: Positive = 24
     min_short_gap_share: Share = 0.8
-    min_place_share: Share = 0.05
     path_loss_exponent: Annotated[float, Field(ge=1, le=10)] = 3.5
 
 
+class RoutineSettings(Section):
+    min_events: Count = 10
+    min_work_confidence: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    path_loss_exponent: Annotated[float, Field(ge=2, le=6)] = 3.5
+
+
 class PlacesSettings(Section):
-    method: Literal["paper"] = "paper"
+    method: Literal["routine", "paper"] = "routine"
+    min_place_share: Share = 0.05
     clusters: Annotated[int, Field(ge=2, le=10)] = 3
     sweep: bool = False
     cluster_sample: Annotated[int, Field(ge=10, le=1_000_000)] = 20_000
     office_hours: Hours = (9, 17)
     night_hours: Hours = (20, 7)
+    routine: RoutineSettings = RoutineSettings()
     paper: PaperSettings = PaperSettings()
 
 

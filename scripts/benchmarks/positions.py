@@ -26,7 +26,7 @@ TOLERANCE = 1e-4
 @click.option("--seed", default=1, show_default=True)
 def main(users: int, masts: int, seed: int) -> None:
     settings, country = Settings(), build_country(SimulateSettings(users=users, masts=masts, seed=seed))
-    events = simulate_events(build_people(country, np.arange(users)), Calendar("UTC", settings.calendar.weekend))
+    events = simulate_events(build_people(country, np.arange(users)), Calendar("UTC", settings.calendar))
     offsets = np.append(np.flatnonzero(run_starts(events["user"].to_numpy())), events.height)
     mast = (events["cell"].cast(int) // 10 - 1).to_numpy().astype(np.int32)
     xy, beta = country.mast_xy, settings.places.paper.path_loss_exponent
@@ -34,7 +34,7 @@ def main(users: int, masts: int, seed: int) -> None:
         xy, delaunay_edges(xy, settings.network.hull_edge_ratio)
     )
     around, discs, everything = (neighbourhoods(xy, reach), oracles.discs(xy, reach), [np.arange(masts)] * masts)
-    _, _, bounds, used, counts = detect(offsets, mast, *around, settings.places.paper.min_place_share)
+    _, _, bounds, used, counts = detect(offsets, mast, *around, settings.places.min_place_share)
     positions, centroids = most_likely_positions(bounds, used, counts, xy, *around, beta)
     gains, errors, shifts = [], [], []
     for position, (start, end) in zip(positions, pairwise(bounds), strict=True):

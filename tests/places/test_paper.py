@@ -13,7 +13,7 @@ from cellpulse.network.tessellation import delaunay_edges, delaunay_radii, neigh
 from cellpulse.places.paper import active_users, detect
 from cellpulse.places.paper_position import most_likely_positions
 from cellpulse.places.patterns import Week, name_clusters
-from cellpulse.settings import PaperSettings, PlacesSettings
+from cellpulse.settings import CalendarSettings, PaperSettings, PlacesSettings
 from cellpulse.simulate.country import build_country
 from support import settings_with, users_of
 
@@ -77,6 +77,6 @@ def test_clusters_are_named_by_shape_under_the_configured_weekend():
     daytime, days_off = (hour >= 9) & (hour < 17), np.isin(day, [4, 5])
     centres = np.array([hour >= 8, days_off & daytime, (hour >= 18) | (hour < 8), ~days_off & daytime])
     centres = centres / centres.sum(axis=1, keepdims=True)
-    week = Week.of(Calendar("UTC", ("fri", "sat")), PlacesSettings())
+    week = Week.of(Calendar("UTC", CalendarSettings(weekend=("fri", "sat"))), PlacesSettings())
     assert name_clusters(centres, week) == ["other", "other", "home", "work"]
     assert name_clusters(centres[::-1], week) == ["work", "home", "other", "other"]

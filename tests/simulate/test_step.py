@@ -5,6 +5,7 @@ import pytest
 from cellpulse import api
 from cellpulse.clock import Calendar
 from cellpulse.errors import WorkspaceError
+from cellpulse.settings import CalendarSettings
 from cellpulse.simulate.calls import simulate_events
 from cellpulse.simulate.country import build_country
 from cellpulse.simulate.people import build_people
@@ -22,7 +23,8 @@ def made(spark):
 def test_a_persons_events_depend_on_the_seed_alone(made):
     def alone(settings):
         return simulate_events(
-            build_people(build_country(settings.simulate), np.array([17])), Calendar("UTC", ("sat", "sun"))
+            build_people(build_country(settings.simulate), np.array([17])),
+            Calendar("UTC", CalendarSettings(weekend=("sat", "sun"))),
         )
 
     assert made[0].filter(user=made[1]["user"][17]).equals(alone(SETTINGS))

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 from pyspark.sql import functions as F
 
-from cellpulse.clock import DAY_MS, Calendar, day_date, day_number, to_instant, weekday
+from cellpulse.clock import DAY_MS, Calendar, day_date, day_number, to_instant
 from cellpulse.kernels import Array, owners
 from cellpulse.network.antennas import NOWHERE
 from cellpulse.settings import AnalysisSettings
@@ -103,7 +103,7 @@ def quality_table(manifest: Manifest, calendar: Calendar, unusual_ratio: float) 
         day=pl.Series(days, dtype=pl.Date),
         rows=pl.Series([manifest.rows_by_day.get(day, 0) for day in days], dtype=pl.Int64),
     )
-    usual = _usual_volume(counts["recorded"].to_numpy(), calendar.is_weekend(weekday(numbers)))
+    usual = _usual_volume(counts["recorded"].to_numpy(), calendar.is_day_off(numbers))
     recorded, expected = pl.col("recorded"), pl.lit(pl.Series(usual, nan_to_null=True))
     # Beyond chance too: 3 events on one day and 7 on the next are no news.
     beyond_chance = (recorded.sqrt() - expected.sqrt()).abs() > 2
@@ -125,12 +125,12 @@ def quality_table(manifest: Manifest, calendar: Calendar, unusual_ratio: float) 
     )
 
 
-def _usual_volume(volume: Array, is_weekend: Array) -> Array:
-    """The median of the other working days, or the other weekend days, that have events within four weeks."""
+def _usual_volume(volume: Array, is_day_off: Array) -> Array:
+    """The median of the other working days, or the other days off, that have events within four weeks."""
     usual = np.full(len(volume), np.nan)
     for day in range(len(volume)):
         near = np.arange(max(day - _NEARBY_DAYS, 0), min(day + _NEARBY_DAYS + 1, len(volume)))
-        alike = near[(near != day) & (is_weekend[near] == is_weekend[day]) & (volume[near] > 0)]
+        alike = near[(near != day) & (is_day_off[near] == is_day_off[day]) & (volume[near] > 0)]
         if len(alike) >= 2:
             usual[day] = np.median(volume[alike])
     return usual

@@ -104,7 +104,7 @@ class _Ingest:
         self.summary.used = sum(day.recorded for day in manifest.days().values()) - recorded_before
         self.summary.repeated = (self.events.inspection.passed if self.events else 0) - self.summary.used
         self.workspace.commit(manifest, self.generation, self._rejected())
-        calendar = Calendar(manifest.timezone, self.settings.calendar.weekend)
+        calendar = Calendar(manifest.timezone, self.settings.calendar)
         quality = quality_table(manifest, calendar, self.settings.quality.unusual_volume_ratio)
         stamp = {"store_generation": manifest.generation, "quality": self.settings.quality.model_dump()}
         self.workspace.write_tables({"quality": quality}, stamp)

@@ -44,3 +44,9 @@ class Projection:
         """The direction of a short step from each point, in degrees clockwise from true north."""
         (lat, lon), (next_lat, next_lon) = self.to_degrees(xy), self.to_degrees(xy + steps)
         return np.atleast_1d(pyproj.Geod(ellps="WGS84").inv(lon, lat, next_lon, next_lat)[0]) % 360
+
+    def directions(self, xy: Array, bearings: Array) -> Array:
+        """Unit vectors in the projection for bearings from true north, which is not straight up off the centre."""
+        up = np.broadcast_to([0.0, 100.0], xy.shape)
+        angle = np.radians(bearings - self.bearings(xy, up))
+        return np.column_stack([np.sin(angle), np.cos(angle)])

@@ -16,7 +16,7 @@ NO_PLACE = -1
 # `pattern` holds the place's events in each of the week's 168 hours, as little-endian int32.
 FOUND_SCHEMA = (
     "user string, number int, lat double, lon double, radius_m double, events long, share double, "
-    "mast string, centroid_offset_m double, pattern binary"
+    "label string, confidence double, mast string, centroid_offset_m double, pattern binary"
 )
 
 
@@ -31,6 +31,9 @@ class Found:
     xy: Array
     radius_m: Array
     centroid: Array
+    # Without labels of the method's own, a place takes the name of its cluster.
+    label: Array | None = None
+    confidence: Array | None = None
 
 
 class Method(Protocol):
@@ -60,6 +63,8 @@ class PlaceRows:
                 "radius_m": found.radius_m,
                 "events": events,
                 "share": events / users.sizes[found.user],
+                "label": found.label,
+                "confidence": found.confidence,
                 "mast": self.masts.names.gather(found.main_mast).to_numpy(),
                 "centroid_offset_m": np.linalg.norm(found.xy - found.centroid, axis=1),
                 "pattern": pd.Series(patterns.view(f"V{4 * WEEK_HOURS}").ravel().tolist(), dtype=object),

@@ -10,7 +10,7 @@ from cellpulse.network.antennas import NOWHERE
 from cellpulse.network.masts import Masts
 from cellpulse.places.found import NO_PLACE, Found
 from cellpulse.places.paper_position import most_likely_positions
-from cellpulse.settings import PaperSettings
+from cellpulse.settings import PaperSettings, PlacesSettings
 from cellpulse.store.users import Users
 
 
@@ -21,15 +21,15 @@ class PaperMethod:
     around: tuple[Array, Array]
     cell_radius_m: Array
     days: int
-    settings: PaperSettings
+    settings: PlacesSettings
 
     def find(self, users: Users) -> Found:
-        users = users.only(active_users(users, self.days, self.settings))
+        users = users.only(active_users(users, self.days, self.settings.paper))
         users = users.with_events(users["antenna"] != NOWHERE)
         mast = self.masts.of_antenna[users["antenna"]]
         of_event, user, bounds, used, counts = detect(users.offsets, mast, *self.around, self.settings.min_place_share)
         xy, centroid = most_likely_positions(
-            bounds, used, counts, self.masts.xy, *self.around, self.settings.path_loss_exponent
+            bounds, used, counts, self.masts.xy, *self.around, self.settings.paper.path_loss_exponent
         )
         radius = np.add.reduceat(self.cell_radius_m[used] * counts, bounds[:-1]) / np.add.reduceat(counts, bounds[:-1])
         return Found(users, of_event, user, used[bounds[:-1]], xy, radius, centroid)

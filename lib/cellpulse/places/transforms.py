@@ -9,15 +9,18 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from cellpulse.errors import NoDataError
+from cellpulse.network.coverage import build_coverage
 from cellpulse.network.tessellation import delaunay_edges, delaunay_radii, edge_lengths, neighbourhoods
 from cellpulse.places.clustering import Clustering, fit_clusters
 from cellpulse.places.found import FOUND_SCHEMA, HOME, OTHER, Method, PlaceRows, unpack_patterns
 from cellpulse.places.paper import PaperMethod
 from cellpulse.places.patterns import Week, nearest_centre
+from cellpulse.places.routine.method import POWER_SCHEMA, RoutineMethod
 from cellpulse.places.summaries import cluster_table, combinations, rhythms, time_shares
 from cellpulse.store.histories import Histories
 
 SWEEP = range(2, 11)
+_POWER_EVENTS_PER_MAST = 2000
 # A lone mast has no neighbour to bound its cell.
 _LONE_CELL_RADIUS_M = 5000.0
 
@@ -45,7 +48,8 @@ def find_places(histories: Histories) -> Places:
         raise NoDataError(
             "No event has a position. Give --cells with the events' cell ids, or events with lat and lon."
         )
-    found = histories.map_users(PlaceRows(_paper_method(histories), histories.masts), FOUND_SCHEMA).persist()
+    method = _paper_method(histories) if settings.places.method == "paper" else _routine_method(histories)
+    found = histories.map_users(PlaceRows(method, histories.masts), FOUND_SCHEMA).persist()
     ks = SWEEP if settings.places.sweep else [settings.places.clusters]
     week = Week.of(histories.calendar, settings.places)
     fits = fit_clusters(found, ks, week, settings.places.cluster_sample, settings.analysis.seed)
@@ -61,6 +65,18 @@ def find_places(histories: Histories) -> Places:
     )
 
 
+def _routine_method(histories: Histories) -> Method:
+    """The default method, with each mast's power learnt from a first pass over a sample of users."""
+    masts, settings = histories.masts, histories.settings
+    coverage = build_coverage(masts, histories.antennas.table, histories.grid_m, settings.network.hull_edge_ratio)
+    method = RoutineMethod(masts, coverage, histories.calendar, settings.places, np.zeros(len(masts)))
+    if (radio_masts := np.count_nonzero(~masts.is_grid_point)) < 2:
+        return method
+    sample = histories.thinned(_POWER_EVENTS_PER_MAST * int(radio_masts))
+    sums = sample.map_users(method.power_evidence, POWER_SCHEMA).groupBy("mast").sum("slope", "information")
+    return method.with_power(sums.toDF("mast", "slope", "information").toArrow().to_pandas())
+
+
 def _paper_method(histories: Histories) -> Method:
     xy, network = histories.masts.xy, histories.settings.network
     edges = delaunay_edges(xy, network.hull_edge_ratio)
@@ -68,12 +84,12 @@ def _paper_method(histories: Histories) -> Method:
     degree = np.bincount(edges.ravel(), minlength=len(xy))
     total = np.bincount(edges.ravel(), np.repeat(edge_lengths(xy, edges), 2), len(xy))
     cell_radius = np.where(degree > 0, total / np.maximum(degree, 1) / 2, _LONE_CELL_RADIUS_M)
-    return PaperMethod(histories.masts, around, cell_radius, len(histories.days), histories.settings.places.paper)
+    return PaperMethod(histories.masts, around, cell_radius, len(histories.days), histories.settings.places)
 
 
 def _labelled(found: DataFrame, clustering: Clustering | None) -> DataFrame:
     if clustering is None:
-        return found.withColumns({"cluster": F.lit(None).cast("int"), "label": F.lit(None).cast("string")})
+        return found.withColumn("cluster", F.lit(None).cast("int"))
     centres = clustering.centres
 
     @F.pandas_udf("int")  # type: ignore[call-overload, untyped-decorator]
@@ -81,12 +97,18 @@ def _labelled(found: DataFrame, clustering: Clustering | None) -> DataFrame:
         return pd.Series(nearest_centre(unpack_patterns(pattern), centres))
 
     names = F.array(*map(F.lit, clustering.names))
-    return found.withColumn("cluster", cluster("pattern")).withColumn("label", names[F.col("cluster")])
+    clustered = found.withColumn("cluster", cluster("pattern"))
+    return clustered.withColumn("label", F.coalesce("label", names[F.col("cluster")]))
 
 
 def _ranked(places: DataFrame, partitions: int) -> DataFrame:
-    """The main home first, then the main workplace, then the rest by their events."""
-    by_use = [F.desc("events"), F.asc("number")]
+    """The main home first, then the main workplace, then earlier homes, then the rest by their events."""
+    # A method that labels its places lists the latest home first.
+    by_use = [
+        F.asc_nulls_last(F.when(F.col("confidence").isNotNull(), F.col("number"))),
+        F.desc("events"),
+        F.asc("number"),
+    ]
     is_main = (F.row_number().over(Window.partitionBy("user", "label").orderBy(*by_use)) == 1) & (
         F.col("label") != OTHER
     )
@@ -98,7 +120,18 @@ def _ranked(places: DataFrame, partitions: int) -> DataFrame:
         .select(
             "user",
             rank.alias("rank"),
-            *("label", "lat", "lon", "radius_m", "events", "share", "cluster", "mast", "centroid_offset_m"),
+            *(
+                "label",
+                "lat",
+                "lon",
+                "radius_m",
+                "events",
+                "share",
+                "confidence",
+                "cluster",
+                "mast",
+                "centroid_offset_m",
+            ),
             *("number", "pattern"),
         )
     )

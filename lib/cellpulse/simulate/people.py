@@ -55,7 +55,7 @@ class People:
         shift_day = shift_day.astype(np.int64)
         workday = mix(ids, shift_day)
         since -= 1 + 0.25 * draws.normal("lateness", workday)
-        works = self.has_job[person] & ~calendar.is_weekend(weekday(shift_day - self.days_off_delay[person]))
+        works = self.has_job[person] & ~calendar.is_day_off(shift_day - self.days_off_delay[person])
         works &= draws.uniform("absence", workday) > _ABSENT_SHARE
         length = self.shift_hours[person]
         on_route = ROUTE + draws.choice("route", outing, np.ones(ROUTE_SPOTS))

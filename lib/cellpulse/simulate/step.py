@@ -33,7 +33,7 @@ class Simulation:
 
 def simulate_country(spark: SparkSession, settings: Settings) -> Simulation:
     wanted, country = settings.simulate, build_country(settings.simulate)
-    calendar = Calendar("UTC", settings.calendar.weekend)
+    calendar = Calendar("UTC", settings.calendar)
     events_each = wanted.events_per_day * wanted.days
     block = math.ceil(_EVENTS_PER_BLOCK / events_each)
     files = max(spark.sparkContext.defaultParallelism, math.ceil(wanted.users * events_each / _EVENTS_PER_FILE))

@@ -1,7 +1,7 @@
 """The one reader of stored events: runs a kernel, as a pandas UDF, on batches of whole users."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from typing import Literal
@@ -50,7 +50,7 @@ class Histories:
 
     @cached_property
     def calendar(self) -> Calendar:
-        return Calendar(self.zone, self.settings.calendar.weekend)
+        return Calendar(self.zone, self.settings.calendar)
 
     @cached_property
     def antennas(self) -> Antennas:
@@ -90,6 +90,12 @@ class Histories:
             rows = rows.select(*columns, "period", "part").repartition(self.partitions, "user")
             rows = rows.sortWithinPartitions("user", "period", "part")
         return rows.select(columns).mapInPandas(run, schema)
+
+    def thinned(self, events: int) -> "Histories":
+        """The same, with the sample of users cut to hold about this many events at most."""
+        analysis = self.settings.analysis
+        analysis = analysis.model_copy(update={"sample": min(analysis.sample, events / max(self.size, 1))})
+        return replace(self, settings=self.settings.model_copy(update={"analysis": analysis}))
 
     def _sampled(self) -> DataFrame:
         """By a hash of the id, so that every step and every date range draws the same users."""
