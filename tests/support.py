@@ -37,7 +37,7 @@ def instant(text):
 
 def batch_of(text, form):
     """A file's text as the row checks get it."""
-    layout = text_layout(text.encode(), ["file_name"], form, "test.csv", None)
+    layout = text_layout(text.encode(), ["file_name"], form, "test.csv")
     lines = text.splitlines()
     return Batch(pa.table({"file": ["file:///test.csv"] * len(lines), "line": lines}), layout)
 

@@ -1,6 +1,8 @@
 import gzip
 import os
+import signal
 import stat
+import subprocess
 import sys
 from pathlib import Path
 
@@ -60,6 +62,26 @@ def test_a_missing_or_old_java_gets_a_plain_message(tmp_path, script, message, p
         (tmp_path / "bin" / "java").write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / "bin" / "java").chmod(0o755)
     assert message in only_error(command(program=program, cwd=tmp_path, env=os.environ | {"JAVA_HOME": str(tmp_path)}))
+
+
+def test_an_interrupt_ends_in_one_word(inputs):
+    arguments = [
+        sys.executable,
+        "-m",
+        "cellpulse",
+        "ingest",
+        "--events",
+        "events.csv",
+        "--timezone",
+        "UTC",
+        "--out",
+        "out",
+    ]
+    with subprocess.Popen(arguments, cwd=inputs, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline().startswith("Checking")
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read() == "Interrupted.\n"
+    assert process.returncode == 130
 
 
 def test_spark_submit_runs_the_job_quietly_privately_and_with_the_users_settings(inputs):

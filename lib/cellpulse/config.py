@@ -17,20 +17,14 @@ def load_settings(files: Sequence[str | PathLike[str]] = (), overrides: Mapping[
     """The defaults, then each file in turn, then the overrides, whose keys are dotted: `places.clusters`."""
     values: dict[str, Any] = {}
     for file in files:
-        values.update(_dotted(_read_toml(Path(file))))
+        values.update(dotted(_read_toml(Path(file))))
     values.update(overrides or {})
     known = list(setting_names())
-    tree: dict[str, Any] = {}
-    for name, value in values.items():
+    for name in values:
         if name not in known:
             raise SettingsError(f"Unknown setting {name}. Did you mean {_nearest(name, known)}?")
-        *sections, key = name.split(".")
-        branch = tree
-        for section in sections:
-            branch = branch.setdefault(section, {})
-        branch[key] = value
     try:
-        return Settings.model_validate(tree)
+        return Settings.model_validate(nested(values))
     except ValidationError as error:
         raise SettingsError(_explain(error)) from None
 
@@ -65,12 +59,23 @@ def _read_toml(file: Path) -> dict[str, Any]:
         raise SettingsError(f"{file} is not valid TOML in UTF-8: {error}.") from None
 
 
-def _dotted(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def dotted(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, dict):
-            yield from _dotted(value, f"{prefix}{key}.")
+            yield from dotted(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
+
+
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for name, value in values.items():
+        *sections, key = name.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+        branch[key] = value
+    return tree
 
 
 def _nearest(name: str, known: list[str]) -> str:
@@ -83,4 +88,5 @@ def _explain(error: ValidationError) -> str:
     name = ".".join(part for part in first["loc"] if isinstance(part, str))
     if first["type"] == "value_error":
         return f"{name}: {first['msg'].removeprefix('Value error, ')}"
-    return f"{name} cannot be {first['input']!r}. {first['msg']}."
+    cure = "Write a date as YYYY-MM-DD" if first["type"].startswith("date") else first["msg"]
+    return f"{name} cannot be {first['input']!r}. {cure}."

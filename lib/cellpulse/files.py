@@ -11,6 +11,8 @@ from pyspark.sql import SparkSession
 
 from cellpulse.errors import InputError, WorkspaceError
 
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
 
 @dataclass(frozen=True)
 class File:
@@ -34,6 +36,7 @@ class Files:
         jvm: Any = spark._jvm
         hadoop = jvm.org.apache.hadoop
         self._new_path = hadoop.fs.Path
+        self._glob_filter = hadoop.fs.GlobFilter
         self._permission = hadoop.fs.permission.FsPermission
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
         self._codecs = hadoop.io.compress.CompressionCodecFactory(self._conf)
@@ -47,13 +50,13 @@ class Files:
         system, location = self._locate(text)
         return system.makeQualified(location).toString()
 
-    def find(self, patterns: Sequence[str | os.PathLike[str]]) -> list[File]:
+    def find(self, patterns: Paths) -> list[File]:
         """The files that these files, folders and globs name, each once. Hidden files in folders are not data."""
         found: dict[str, File] = {}
-        for pattern in patterns:
+        for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
             system, location = self._locate(self.qualified(pattern))
             if not system.exists(location):
-                matches = [match for match in system.globStatus(location) or [] if not _hidden(match)]
+                matches = [match for match in self._glob(system, location) if not _hidden(match)]
             elif _hidden(status := system.getFileStatus(location)) and status.isFile():
                 raise InputError(f"Spark does not read {pattern}, as its name starts with _ or a dot. Rename it.")
             else:
@@ -112,6 +115,12 @@ class Files:
     def delete(self, path: str) -> None:
         system, location = self._locate(path)
         system.delete(location, True)
+
+    def _glob(self, system: Any, pattern: Any) -> list[Any]:
+        """Hadoop's own glob fails on a colon in a file's name, as in a time of day, so the last step is ours."""
+        matches = self._glob_filter(pattern.getName())
+        folders = (folder for folder in system.globStatus(pattern.getParent()) or [] if folder.isDirectory())
+        return [status for folder in folders for status in system.listStatus(folder.getPath(), matches)]
 
     def _locate(self, path: str) -> tuple[Any, Any]:
         location = self._new_path(path)

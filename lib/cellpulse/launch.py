@@ -3,6 +3,8 @@
 import logging
 import os
 import re
+import shutil
+import signal
 import sys
 import tempfile
 import traceback
@@ -38,7 +40,10 @@ def launch(step: Step, out: str, config: Sequence[str], assignments: Sequence[st
         log_file.touch()
         try:
             settings = load_settings(config, dict(map(parse_assignment, assignments)) | dict(flags))
+            _stop_on_interrupt(scratch)
             workspace = Workspace(start_spark(log_file), out)
+            # Spark has put in a handler of its own.
+            _stop_on_interrupt(scratch)
             for line in step(workspace, settings):
                 print(line, flush=True)
         except CellpulseError as error:
@@ -55,6 +60,17 @@ def launch(step: Step, out: str, config: Sequence[str], assignments: Sequence[st
             if workspace:
                 with suppress(Py4JError, OSError):
                     workspace.spark.stop()
+
+
+def _stop_on_interrupt(scratch: str) -> None:
+    """Leave at once: an exception inside a call to the JVM prints traces. The JVM ends with this process."""
+
+    def stop(*_: object) -> None:
+        os.write(2, b"Interrupted.\n")
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(128 + signal.SIGINT)
+
+    signal.signal(signal.SIGINT, stop)
 
 
 def _keep(text: bytes, workspace: Workspace | None) -> str:

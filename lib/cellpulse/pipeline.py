@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from cellpulse.errors import NoDataError
-from cellpulse.ingest.step import Paths, ingest
+from cellpulse.files import Paths
+from cellpulse.ingest.step import ingest
 from cellpulse.places.step import places
 from cellpulse.settings import Settings
 from cellpulse.simulate.step import simulate

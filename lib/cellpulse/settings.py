@@ -89,6 +89,7 @@ class EventFormat(FileFormat):
     columns: EventColumns = EventColumns()
     timezone: Zone | None = None
     decimal_mark: Literal[".", ","] | None = None
+    clock_digits: Literal["HHmmss", "HHmm", "HH"] | None = None
     duration_unit: Literal["ms", "s", "min"] = "s"
     max_duration_s: Positive = 86_400
     outgoing: Several[str] = ()

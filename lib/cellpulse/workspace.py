@@ -20,7 +20,7 @@ from cellpulse.store.packing import ROW_SCHEMA
 
 Table = DataFrame | pl.DataFrame
 _MANIFEST = re.compile(r"manifest-(\d+)\.json")
-_GENERATION = re.compile(r"g(\d+)-")
+_GENERATION = re.compile(r"g(\d{8})-[0-9a-f]{8}")
 _REJECTED = "restricted/rejected"
 _STORE_OPTIONS = {
     "compression": "zstd",

@@ -114,6 +114,17 @@ def test_a_leg_row_gives_one_event():
     }
 
 
+def test_a_record_type_says_whose_record_a_row_is():
+    assert legs(f"record_type,calling_number,called_number,time,cell\nMTC,a,b,{T},B") == {
+        ("b", -1, "a", "B", None, False),
+        ("a", 1, "b", None, "B", True),
+    }
+    assert legs(f"msisdn,b_number,call_type,time,cell\na,b,Incoming,{T},A\na,c,voice,{T},A") == {
+        ("a", -1, "b", "A", None, False),
+        ("a", 1, "c", "A", None, False),
+    }
+
+
 def test_caller_callee_and_direction_need_a_choice():
     text = f"caller,callee,direction,time,cell\na,b,in,{T},X"
     with pytest.raises(InputError, match=r"events\.columns\.caller=caller.*events\.columns\.user=caller"):

@@ -1,6 +1,6 @@
 import gzip
 import json
-from datetime import date, datetime
+from datetime import date, datetime, time
 
 import pandas as pd
 import pytest
@@ -117,6 +117,27 @@ def test_settings_of_a_source_are_remembered(site):
     site.file("B|c|20240315 0800\n", "night/1.csv")
     site.ingest(site.file("who,when\nd,20240315 0800\n", "night/2.csv").parent)
     assert site.events("parties").select("user", "cell").rows() == [("a", "A"), ("b", None), ("c", "B"), ("d", None)]
+
+
+def test_settings_outlive_a_change_of_header_and_say_so(site):
+    site.ingest(HEADER + "a,2024-07-14 08:00,A", zone="Asia/Tokyo", events__timezone="UTC")
+    summary = site.ingest("Cell;Time;User;imei\nA;2024-07-14 08:00;b;1", zone=None, events__max_duration_s=60)
+    assert "Settings taken over from earlier files with these columns: events.timezone." in summary.notes
+    assert site.events()["local_time"].dt.hour().to_list() == [17, 17]
+
+
+def test_a_cell_id_that_needs_its_area_is_asked_about(site):
+    text = "user,time,lac,ci\na,2024-03-14 08:00,10,1\nb,2024-03-14 08:00,20,1"
+    with pytest.raises(InputError, match=r"events\.columns\.cell=lac,ci"):
+        site.ingest(text)
+    site.ingest(text, events__columns__cell="lac,ci")
+    assert site.events()["cell"].to_list() == ["10-1", "20-1"]
+
+
+def test_parquet_with_date_and_time_columns(site):
+    pd.DataFrame({"user": ["a"], "date": [date(2024, 3, 14)], "time": [time(0, 12, 30)]}).to_parquet(site.folder / "e")
+    site.ingest(site.folder / "e")
+    assert site.events()["local_time"].to_list() == [datetime(2024, 3, 14, 0, 12, 30)]
 
 
 def test_a_folder_of_mixed_files_with_awkward_names(site):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellpulse.ingest.doubts import DATE_ORDER
+from cellpulse.ingest.doubts import CLOCK_DIGITS, DATE_ORDER
 from cellpulse.ingest.times import TimeRules, join_date_and_clock, read_times
 from support import instant
 
@@ -70,10 +70,23 @@ def test_a_format_of_the_users_own():
 
 
 def test_date_and_clock_columns_join():
-    joined = join_date_and_clock(
-        pl.Series(["20240314", "2024-03-14 00:00:00", "x"]), pl.Series(["81500", "08:15", "1710404100"])
-    )
-    assert set(read(*joined)) == {instant("2024-03-14T08:15")}
+    dates, clocks = ["20240314", "2024-03-14 00:00:00", "x"], ["81500", "08:15", "1710404100"]
+    joined = join_date_and_clock(pl.Series(dates), pl.Series(clocks), "HHmmss")
+    assert set(read(*joined["stamp"])) == {instant("2024-03-14T08:15")}
+
+
+@pytest.mark.parametrize(
+    ("clocks", "digits", "first"),
+    [
+        ([1230, 231500], {"HHmmss"}, "00:12:30"),
+        (["1230", "0815"], {"HHmm"}, "12:30"),
+        ([815], {"HHmmss", "HHmm"}, "08:15"),
+    ],
+)
+def test_the_rows_vote_on_the_digits_of_a_clock(clocks, digits, first):
+    joined = join_date_and_clock(pl.Series([20240314] * len(clocks)), pl.Series(clocks), min(digits))
+    assert CLOCK_DIGITS.fitting(dict(joined["vote"].value_counts().iter_rows())) == digits
+    assert read(joined["stamp"][0]) == [instant(f"2024-03-14T{first}")]
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def ingested(spark, folder, seed):
 @pytest.fixture(scope="module")
 def town(spark, tmp_path_factory):
     site = ingested(spark, tmp_path_factory.mktemp("town"), 0)
-    site.places(places__method="paper", places__sweep=True)
+    site.places(places__method="paper", places__clusters=4, places__sweep=True)
     return site
 
 
@@ -104,18 +104,22 @@ def test_the_sweep_fits_every_k(town):
     assert costs[10] < costs[3] < costs[2]
 
 
-def test_row_order_and_partitioning_do_not_matter(spark, town, tmp_path):
+@pytest.mark.parametrize("method", ["paper", "routine"])
+def test_row_order_and_partitioning_do_not_matter(spark, tmp_path, method):
+    expected = ingested(spark, tmp_path / "once", 0).places(places__method=method)
     shuffled = ingested(spark, tmp_path, 2)
     spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", "2")
     try:
-        assert shuffled.places(places__method="paper").equals(town.table("places").sort("user", "rank"))
+        assert shuffled.places(places__method=method).equals(expected)
     finally:
         spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
 
 
 def test_dataframes_give_the_same_places_as_files(spark, town):
     events, cells = (spark.read.csv(str(town.folder / name), header=True) for name in ("events", "input2.csv"))
-    histories, rejected = api.group_events(events.repartition(3), cells, settings_with(places__method="paper"))
+    histories, rejected = api.group_events(
+        events.repartition(3), cells, settings_with(places__method="paper", places__clusters=4)
+    )
     found = api.find_places(histories)
     assert rejected.count() == 0
     assert pl.DataFrame(found.places.toArrow()).sort("user", "rank").equals(town.table("places").sort("user", "rank"))
@@ -126,11 +130,25 @@ def test_a_sample_is_seeded(town):
     assert drawn[0] == drawn[1] != drawn[2]
 
 
-def test_a_network_of_one_mast_and_a_range_without_events(site):
+@pytest.mark.parametrize("method", ["paper", "routine"])
+def test_a_network_of_one_mast_and_ranges_with_too_few_events(site, method):
     site.ingest("user,time,cell\n" + "".join(calls("a", "A", (22,))), "cell,lat,lon\nA,-17,179.99")
-    assert site.places(places__method="paper").select("label", "lat", "lon").rows() == [
-        ("home", pytest.approx(-17), pytest.approx(179.99))
-    ]
-    assert site.places(places__method="paper", places__paper__min_events_per_day=5).is_empty()
+    places = site.places(places__method=method)
+    assert places.select("label", "lat", "lon").rows() == [("home", pytest.approx(-17), pytest.approx(179.99))]
+    strict = {"places__paper__min_events_per_day": 5, "places__routine__min_events": 15}
+    assert site.places(places__method=method, **strict).is_empty()
     with pytest.raises(NoDataError, match="from 2024-03-04 to 2024-03-17"):
         site.places(**{"analysis.from": "2025-01-01"})
+
+
+def test_by_default_the_latest_home_ranks_first_and_every_place_has_a_cluster(site):
+    office = calls("a", "40.75,-73.99", (9, 11, 14, 16), [day for day in range(1, 32) if day % 7 not in (2, 3)])
+    nights = calls("a", "40.70,-73.95", (6, 21, 23), range(1, 21)) + calls(
+        "a", "40.80,-73.95", (6, 21, 23), range(21, 32)
+    )
+    site.ingest("user,time,lat,lon\n" + "".join(office + nights))
+    places = site.places()
+    assert places["label"].to_list() == ["home", "work", "home"]
+    assert places["lat"].to_list() == pytest.approx([40.80, 40.75, 40.70], abs=5e-4)
+    assert places["confidence"].min() > 0.95
+    assert places["cluster"][0] != places["cluster"][1]

@@ -10,15 +10,13 @@ from pyspark.sql import functions as F
 from cellpulse.errors import InputError
 from cellpulse.ingest.cell_checks import split_conflicts
 from cellpulse.ingest.checked import PARCEL, REJECTED, REJECTED_TABLE
-from cellpulse.ingest.inspection import Inspection, inspect
+from cellpulse.ingest.inspection import MAX_CONFLICT_SHARE, Inspection, inspect
 from cellpulse.ingest.parcels import unwrap
 from cellpulse.ingest.sources import Source
 from cellpulse.ingest.transforms import CellCheck, rejected_rows
 from cellpulse.store.manifest import KnownSource
 
 _CONFLICT = "cell in two places at once"
-# More conflicts than this are not typing errors: the id lacks a column, or the table its dates.
-_MAX_CONFLICT_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -41,12 +39,12 @@ def read_cells(spark: SparkSession, sources: Sequence[Source], zone: str, known:
     finally:
         inspection.records.unpersist()
     table, conflicts = split_conflicts(unwrap(parcels["parcel"].to_pylist()))
-    if conflicts["cell"].n_unique() > max(1, _MAX_CONFLICT_SHARE * table.height) or table.is_empty():
+    if conflicts["cell"].n_unique() > max(1, MAX_CONFLICT_SHARE * table.height) or table.is_empty():
         example = conflicts.sort("cell", "raw").row(0, named=True)
         raise InputError(
-            f"In {example['file']}, {conflicts['cell'].n_unique():,} cells are in two places at once, such as "
-            f"{example['cell']!r}. If the id spans several columns, list them in cells.columns.cell and "
-            "events.columns.cell (lac,cell). If cells moved, give each row a valid_from."
+            f"In {example['file']}, the cell {example['cell']!r} is in two places at once (cells so placed: "
+            f"{conflicts['cell'].n_unique():,}). If the id spans several columns, such as the area and the cell, list "
+            "them in cells.columns.cell and events.columns.cell. If cells moved, give each row a valid_from."
         )
     conflicting = conflicts.select("file", reason=pl.lit(_CONFLICT), raw="raw")
     return CellsRead(table, pl.concat([rejected, conflicting]), inspection)

@@ -15,8 +15,9 @@ _RECORD = pl.Schema(
 )
 REJECTED_TABLE = pl.Schema(dict.fromkeys(("file", "reason", "raw"), pl.String()))
 REJECTED, PARCEL = "rejected", "parcel"
-# Tallies, whose keys are: "rows" or a field; a field; a local day; a cell key. A doubt's is its setting.
-READABLE, UNREADABLE, DAY, CELL_KEY = "readable", "unreadable", "day", "cell key"
+# Tallies, whose keys are: "rows" or a field; a field; a local day; a cell key; both ids, on two lines.
+# A doubt's tallies have its setting as their kind.
+READABLE, UNREADABLE, DAY, CELL_KEY, AREA_CELL = "readable", "unreadable", "day", "cell key", "area and cell"
 ROWS, TIME_OF_DAY, POSSIBLE_DURATION = "rows", "time of day", "possible duration"
 
 

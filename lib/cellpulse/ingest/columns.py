@@ -12,7 +12,7 @@ Mapping = dict[str, tuple[str, ...]]
 
 _CELL = "cell cell_id cgi ecgi eci ci cid cell_identity antenna antenna_id tower tower_id cell_tower "
 _CELL += "cell_tower_id bts bts_id location_id mast mast_id site site_id"
-_LAT, _LON = "lat latitude cell_lat lat_deg", "lon longitude lng long cell_lon lon_deg"
+_LAT, _LON = "lat latitude cell_lat lat_deg latitude_deg", "lon longitude lng long cell_lon lon_deg longitude_deg"
 # In order of preference. Letter case, spaces and punctuation do not count.
 _EVENT_NAMES = {
     "user": "user user_id msisdn served_msisdn subscriber subscriber_id imsi served_imsi uid customer_id "
@@ -27,6 +27,8 @@ _EVENT_NAMES = {
     "a_cell from_cell start_cell first_cell",
     "lat": _LAT,
     "lon": _LON,
+    # Only to check that the cell id is unique without it.
+    "area": "lac location_area tracking_area",
     "direction": "direction call_direction dir",
     "peer": "peer peer_id correspondent correspondent_id other_party other_msisdn counterpart "
     "msisdn_counterpart contact contact_id",
@@ -92,7 +94,8 @@ def map_columns(names: Sequence[str], path_names: Sequence[str], form: Format, f
     if missing:
         raise InputError(
             f"{file} has no {missing[0]} column. {found} Name it with --set {section}.columns.{missing[0]}=NAME; "
-            f"if the file has no header, list its columns in {section}.names."
+            f"if the file has no header, list its columns in {section}.names. "
+            "If it is not data, leave it out by a glob."
         )
     folded = [fold(name) for name in names]
     for field, columns in mapping.items():
@@ -105,8 +108,10 @@ def _settle_parties(mapping: Mapping, form: EventFormat, file: str) -> Mapping:
     """Leave `user` in the mapping where a row is one party's leg, and out of it where a row is a whole call."""
     if "time" not in mapping:
         mapping["time"] = mapping.pop("date")
+    if form.columns.cell is not None or "cell" not in mapping:
+        mapping.pop("area", None)
     if "user" in mapping:
-        if "callee" in mapping and not mapping.keys() & {"caller", "direction", "peer"}:
+        if "callee" in mapping and not mapping.keys() & {"caller", "direction", "peer", "type"}:
             mapping["caller"] = mapping.pop("user")
     elif "callee" not in mapping:
         mapping["user"] = mapping.pop("caller")

@@ -23,7 +23,6 @@ BLANK_LINE = r'^[\s\x00\x1a\x{feff}",;|]*$'
 class TextTable:
     names: tuple[str, ...]
     separator: str
-    header: str | None
     # The header, and any title above it.
     preamble: frozenset[str]
     # True if a quoted value holds a line break, so that the file cannot be cut into lines first.
@@ -34,7 +33,7 @@ def find_table(lines: Sequence[str], form: Format, path_names: Sequence[str] = (
     """The header is the first line that names the needed columns, or else the one that comes nearest."""
     if form.names:
         separator = form.separator or _detect_separator(lines)
-        return TextTable(form.names, separator, None, frozenset(), _spans_lines(lines, separator, len(form.names)))
+        return TextTable(form.names, separator, frozenset(), _spans_lines(lines, separator, len(form.names)))
     marks = re.escape(form.separator or _SEPARATORS)
 
     def merit(line: str) -> tuple[bool, int, bool]:
@@ -55,7 +54,7 @@ def find_table(lines: Sequence[str], form: Format, path_names: Sequence[str] = (
     widths = Counter(len(row) for row in rows if len(row) >= named and not any(row[len(header) :]))
     width = widths.most_common(1)[0][0] if widths else len(header)
     names = (*header, *[""] * width)[:width]
-    return TextTable(names, separator, lines[at], frozenset(lines[: at + 1]), _spans_lines(lines, separator, width))
+    return TextTable(names, separator, frozenset(lines[: at + 1]), _spans_lines(lines, separator, width))
 
 
 def split_lines(lines: pa.ChunkedArray, separator: str, width: int, wanted: Sequence[int]) -> pl.DataFrame:

@@ -6,8 +6,8 @@ import polars as pl
 
 from cellpulse.clock import DAY_MS, day_number
 from cellpulse.ingest import values
-from cellpulse.ingest.checked import POSSIBLE_DURATION, TIME_OF_DAY, Findings
-from cellpulse.ingest.doubts import DATE_ORDER, DECIMAL_MARK
+from cellpulse.ingest.checked import AREA_CELL, POSSIBLE_DURATION, TIME_OF_DAY, Findings, records
+from cellpulse.ingest.doubts import CLOCK_DIGITS, DATE_ORDER, DECIMAL_MARK
 from cellpulse.ingest.layout import Batch
 from cellpulse.ingest.times import TimeRules, join_date_and_clock, read_times
 from cellpulse.settings import EventFormat
@@ -51,6 +51,9 @@ def check_events(batch: Batch, zone: str, grid_m: float) -> tuple[pl.DataFrame, 
     findings.reject("damaged user id", rows["user"].is_null())
     rows = rows.with_columns(time=_time(batch, form.timezone or zone, findings), inferred=False)
     kept, found = findings.close()
+    if "area" in batch:
+        pairs = (values.id_text(batch["area"]) + "\n" + values.sound_id(values.id_text(batch["cell"]))).filter(kept)
+        found.append(records(AREA_CELL, pairs.drop_nulls().unique().to_frame("key")))
     recorded = rows.drop("caller", "callee").filter(kept)
     if "user" in batch:
         return recorded, found
@@ -65,7 +68,8 @@ def _as_legs(rows: pl.DataFrame, user: pl.Series, batch: Batch) -> pl.DataFrame:
         return rows
     direction, me = pl.col("direction"), pl.col("user")
     by_role = pl.when(me == pl.col("caller")).then(OUTGOING).when(me == pl.col("callee")).then(INCOMING)
-    known = pl.coalesce(direction.replace(UNDIRECTED, None), by_role, UNDIRECTED).cast(pl.Int8)
+    otherwise = UNDIRECTED if "caller" in batch or "direction" in batch else OUTGOING
+    known = pl.coalesce(direction.replace(UNDIRECTED, None), by_role, otherwise).cast(pl.Int8)
     caller, callee = (
         pl.col(name if name in batch else other) for name, other in (("caller", "callee"), ("callee", "caller"))
     )
@@ -96,7 +100,9 @@ def _from_other_side(rows: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
 def _time(batch: Batch, zone: str, findings: Findings) -> pl.Series:
     layout, given = batch.layout, batch["time"]
     if "date" in batch:
-        given = join_date_and_clock(batch["date"], given)
+        joined = join_date_and_clock(batch["date"], given, layout.clock_digits)
+        findings.vote(CLOCK_DIGITS, given, joined["vote"])
+        given = joined["stamp"]
     times = read_times(given, TimeRules(zone, layout.date_order, layout.form.time_format))
     instant = times["instant"]
     findings.vote(DATE_ORDER, given, times["vote"])
@@ -116,6 +122,9 @@ def _direction(batch: Batch, form: EventFormat, findings: Findings) -> pl.Series
     def read(words: pl.Series) -> pl.DataFrame:
         return values.word(words).replace_strict(codes, default=None, return_dtype=pl.Int8).to_frame()
 
+    if "direction" not in batch and ("user" in batch or "peer_cell" not in batch):
+        # A record type such as MTC says whose record the row is.
+        return values.on_distinct(values.text(batch["type"]), read).to_series().fill_null(UNDIRECTED)
     given = values.id_text(batch["direction"])
     return findings.compare("direction", given, values.on_distinct(given, read).to_series()).fill_null(UNDIRECTED)
 

@@ -13,14 +13,26 @@ from pyspark.sql import functions as F
 
 from cellpulse.errors import InputError
 from cellpulse.files import shown
-from cellpulse.ingest.checked import PARCEL, POSSIBLE_DURATION, READABLE, REJECTED, ROWS, TIME_OF_DAY, UNREADABLE
+from cellpulse.ingest.checked import (
+    AREA_CELL,
+    PARCEL,
+    POSSIBLE_DURATION,
+    READABLE,
+    REJECTED,
+    ROWS,
+    TIME_OF_DAY,
+    UNREADABLE,
+)
 from cellpulse.ingest.columns import section_of
 from cellpulse.ingest.doubts import DECIMAL_MARK, DOUBTS, Doubt
 from cellpulse.ingest.layout import Layout
-from cellpulse.ingest.sources import Source, grouped, recall
+from cellpulse.ingest.memory import describe, recalled_readings
+from cellpulse.ingest.sources import Source, grouped
 from cellpulse.ingest.transforms import Check, check_rows
 from cellpulse.store.manifest import KnownSource
 
+# More cells in conflict than this are not typing errors: the id lacks a column, or the table its dates.
+MAX_CONFLICT_SHARE = 0.01
 _CURES = {
     "malformed row": "Its fields or quotes do not match the header; check {section}.separator and {section}.names.",
     "unreadable time": "Describe the time with {section}.time_format, such as '%d.%m.%Y %Hh%M'. "
@@ -69,6 +81,7 @@ def inspect(spark: SparkSession, sources: Sequence[Source], check: Check, known:
             inspection = _checked(spark, settled, check)
         inspection.learnt = learnt
         _refuse_if_mostly_lost(inspection)
+        _refuse_if_areas_share_cell_ids(inspection)
     except InputError:
         inspection.records.unpersist()
         raise
@@ -84,7 +97,7 @@ def _checked(spark: SparkSession, sources: Sequence[Source], check: Check) -> In
 
 
 def _prior(doubt: Doubt, layout: Layout, known: Sequence[KnownSource]) -> str | None:
-    remembered = getattr(recall(layout, known), doubt.setting, None)
+    remembered = recalled_readings(layout, known).get(doubt.setting)
     usual = "." if doubt is DECIMAL_MARK and layout.separator in (",", None) else None
     return getattr(layout.form, doubt.setting, None) or remembered or usual
 
@@ -104,10 +117,8 @@ def _settle(inspection: Inspection, known: Sequence[KnownSource]) -> tuple[list[
             own: dict[str, Any] = {setting: by_path[path] for setting, by_path in readings.items() if path in by_path}
             pairs.append((replace(layout, **own), path))
         settled += [replace(group, frame=source.frame) for group in grouped(pairs)]
-        memory = {"header": layout.header, "width": len(layout.names), "separator": layout.separator}
-        for setting, by_path in readings.items():
-            memory[setting] = by_path[max(by_path)] if by_path else getattr(recall(layout, known), setting, None)
-        learnt.append(KnownSource.model_validate(memory | {section_of(layout.form): layout.form}))
+        latest = {setting: by_path[max(by_path)] for setting, by_path in readings.items() if by_path}
+        learnt.append(describe(layout, recalled_readings(layout, known) | latest))
     return settled, learnt
 
 
@@ -131,6 +142,20 @@ def _readings(doubt: Doubt, source: Source, tallies: pl.DataFrame, known: Sequen
             raise doubt.unsettled(file, section_of(source.layout.form), examples[file], fitting)
         readings[paths[file]] = min(choice)
     return readings
+
+
+def _refuse_if_areas_share_cell_ids(inspection: Inspection) -> None:
+    """A few cells change area; if many have several, the id is unique only within its area."""
+    cells = inspection.keys(AREA_CELL).str.split("\n").list.last()
+    shared = cells.filter(cells.is_duplicated()).unique().sort()
+    if len(shared) > MAX_CONFLICT_SHARE * cells.n_unique():
+        source = next(source for source in inspection.sources if "area" in source.layout.mapping)
+        (area,), (cell,) = source.layout.mapping["area"], source.layout.mapping["cell"]
+        raise InputError(
+            f"In {source.name}, the {cell} {shared[0]!r} occurs under more than one {area}. If they are different "
+            f"cells, use --set events.columns.cell={area},{cell} and the same for cells.columns.cell. If not, use "
+            f"--set events.columns.cell={cell}."
+        )
 
 
 def _refuse_if_mostly_lost(inspection: Inspection) -> None:

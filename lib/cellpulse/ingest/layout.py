@@ -32,11 +32,11 @@ class Layout:
     names: tuple[str, ...]
     fields: tuple[tuple[str, tuple[str, ...]], ...]
     separator: str | None = None
-    header: str | None = None
     multiline: bool = False
     types: tuple[pa.DataType, ...] = ()
     date_order: str = "day_first"
     decimal_mark: str = "."
+    clock_digits: str = "HHmmss"
     preamble: frozenset[str] = field(default=frozenset(), compare=False)
 
     @property

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from cellpulse.files import File, Files, literal, shown
 from cellpulse.ingest.columns import Format, map_columns, section_of
 from cellpulse.ingest.delimited import find_table
 from cellpulse.ingest.layout import Layout, path_values
+from cellpulse.ingest.memory import likeness, with_remembered
 from cellpulse.store.manifest import KnownSource
 
 _HEAD_BYTES = 2**17
@@ -43,6 +45,8 @@ class Source:
         if self.frame is not None:
             return self.frame.select(F.lit(quote(_FRAME)).alias("file"), *_used_columns(layout))
         if layout.separator is None:
+            if any(pa.types.is_time(kind) for kind in layout.types):
+                spark.conf.set("spark.sql.timeType.enabled", "true")
             if any(pa.types.is_timestamp(kind) and kind.unit == "ns" for kind in layout.types):
                 spark.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
             return spark.read.parquet(*paths).select(file, *_used_columns(layout))
@@ -93,37 +97,39 @@ def grouped(pairs: Sequence[tuple[Layout, str]]) -> list[Source]:
     ]
 
 
-def recall(layout: Layout, known: Sequence[KnownSource]) -> KnownSource | None:
-    """What the workspace remembers of files like these."""
-    section = section_of(layout.form)
-    alike = (source for source in known if (source.header, source.width) == (layout.header, len(layout.names)))
-    return next((source for source in alike if getattr(source, section) is not None), None)
-
-
 def _file_layout(files: Files, file: File, form: Format, known: Sequence[KnownSource]) -> Layout | None:
+    """The layout under the settings of the known source that the file is most like, or else under `form` alone."""
     name, path_names = shown(file.path), tuple(path_values(file.path))
     try:
         head = files.read(file.path, _HEAD_BYTES) if file.size else b""
     except Py4JJavaError as error:
         raise InputError(f"Cannot read {name}: {error.java_exception.getMessage()}.") from None
-    # With no settings of its own, a file is read as the last one like it was.
-    remembered = [source for source in known if getattr(source, section_of(form)) and not form.model_fields_set]
-    if head.startswith(b"PAR1"):
-        schema = _parquet_schema(files, file)
-        same = [source for source in remembered if source.header == ",".join(schema.names)]
-        return _typed_layout(schema, path_names, getattr(same[0], section_of(form)) if same else form, name)
-    for source in remembered:
-        its_form = getattr(source, section_of(form))
-        if source.header in _lines(head, its_form):
-            return text_layout(head, path_names, its_form, name, source.separator)
-    try:
-        return text_layout(head, path_names, form, name, None)
-    except InputError:
-        for source in (source for source in remembered if source.header is None):
-            its_form = getattr(source, section_of(form))
-            if any(line.count(source.separator or "") + 1 == source.width for line in _lines(head, its_form)):
-                return text_layout(head, path_names, its_form, name, source.separator)
-        raise
+    schema = _parquet_schema(files, file) if head.startswith(b"PAR1") else None
+
+    @cache
+    def attempt(form: Format) -> Layout | InputError | None:
+        try:
+            return (
+                _typed_layout(schema, path_names, form, name) if schema else text_layout(head, path_names, form, name)
+            )
+        except InputError as error:
+            return error
+
+    best, best_likeness = attempt(form), 0
+    for source in (source for source in known if source.section == section_of(form)):
+        layout = attempt(with_remembered(form, source))
+        if isinstance(layout, Layout) and likeness(layout, source) > best_likeness:
+            # Names given to a file with no header fit any file, so they must also be needed and match its width.
+            guessed = layout.form.names and not form.names
+            if not guessed or (isinstance(attempt(form), InputError) and _has_width(head, layout)):
+                best, best_likeness = layout, likeness(layout, source)
+    if isinstance(best, InputError):
+        raise best
+    return best
+
+
+def _has_width(head: bytes, layout: Layout) -> bool:
+    return any(line.count(layout.separator or "") + 1 == len(layout.names) for line in _lines(head, layout.form))
 
 
 def _lines(head: bytes, form: Format) -> list[str]:
@@ -131,9 +137,7 @@ def _lines(head: bytes, form: Format) -> list[str]:
     return [line for line in lines[:2000] if line.strip(" \t\x1a")]
 
 
-def text_layout(
-    head: bytes, path_names: Sequence[str], form: Format, name: str, separator: str | None
-) -> Layout | None:
+def text_layout(head: bytes, path_names: Sequence[str], form: Format, name: str) -> Layout | None:
     lines = _lines(head, form)
     if not lines:
         return None
@@ -143,14 +147,13 @@ def text_layout(
             f"file's name in .gz, or for UTF-16 use --set {section_of(form)}.encoding=utf-16."
         )
     lines = [line.replace("\x00", "") for line in lines]
-    table = find_table(lines, form.model_copy(update={"separator": form.separator or separator}), path_names)
+    table = find_table(lines, form, path_names)
     mapping = map_columns(table.names, path_names, form, name)
     return Layout(
         form,
         table.names,
         tuple(mapping.items()),
         table.separator,
-        table.header,
         table.multiline,
         preamble=table.preamble,
     )
@@ -158,9 +161,7 @@ def text_layout(
 
 def _typed_layout(schema: pa.Schema, path_names: Sequence[str], form: Format, name: str) -> Layout:
     mapping = map_columns(schema.names, path_names, form, name)
-    layout = Layout(
-        form, tuple(schema.names), tuple(mapping.items()), None, ",".join(schema.names), types=tuple(schema.types)
-    )
+    layout = Layout(form, tuple(schema.names), tuple(mapping.items()), types=tuple(schema.types))
     for index in layout.used:
         if pa.types.is_nested(layout.types[index]):
             raise InputError(f"In {name}, the column {layout.names[index]} is nested. It must hold one value a row.")
@@ -175,5 +176,7 @@ def _parquet_schema(files: Files, file: File) -> pa.Schema:
         raise InputError(f"{shown(file.path)} is a cut-off or damaged Parquet file. Fetch it again.") from None
 
 
-def _used_columns(layout: Layout) -> list[Column]:
-    return [F.col(f"`{layout.names[index].replace('`', '``')}`").alias(str(index)) for index in layout.used]
+def _used_columns(layout: Layout) -> Iterator[Column]:
+    for index in layout.used:
+        column = F.col(f"`{layout.names[index].replace('`', '``')}`")
+        yield (column.cast("string") if pa.types.is_time(layout.types[index]) else column).alias(str(index))

@@ -1,7 +1,6 @@
 """The `ingest` step: adds event files and a cell table to a workspace's store, all or nothing."""
 
 import hashlib
-import os
 from collections.abc import Sequence
 from datetime import date, timedelta
 
@@ -11,22 +10,24 @@ from pyspark.sql import functions as F
 
 from cellpulse.clock import Calendar, day_number
 from cellpulse.errors import InputError, SettingsError, WorkspaceError
-from cellpulse.files import File, shown
+from cellpulse.files import File, Paths, shown
 from cellpulse.ingest.cell_checks import accumulate
 from cellpulse.ingest.cells import read_cells
 from cellpulse.ingest.checked import REJECTED, REJECTED_TABLE
+from cellpulse.ingest.columns import Format
 from cellpulse.ingest.events import EventsRead, read_events, shard_count
+from cellpulse.ingest.inspection import Inspection
+from cellpulse.ingest.memory import remember
 from cellpulse.ingest.quality import count_days, quality_table
 from cellpulse.ingest.sources import file_sources
 from cellpulse.ingest.summary import IngestSummary, input_notes, quality_notes
 from cellpulse.ingest.transforms import merge_rows, rejected_rows
 from cellpulse.progress import stage
 from cellpulse.settings import Settings, StoreSettings
-from cellpulse.store.manifest import KnownSource, Manifest, StoredPeriod
+from cellpulse.store.manifest import Manifest, StoredPeriod
 from cellpulse.store.reading import histories_of, read_cell_keys, read_cell_table, refuse_other_zone
 from cellpulse.workspace import Workspace
 
-Paths = Sequence[str | os.PathLike[str]]
 _LONGEST_PERIOD = timedelta(days=30)
 
 
@@ -65,8 +66,7 @@ class _Ingest:
             read = read_cells(self.spark, sources, manifest.timezone, manifest.sources)
         self.summary.cells = read.table["cell"].n_unique()
         self.summary.rejected_cells = dict(read.rejected["reason"].value_counts().sort("reason").iter_rows())
-        self.summary.notes += input_notes(read.inspection)
-        self._remember(read.inspection.learnt)
+        self._learn(read.inspection, self.settings.cells)
         earlier = read_cell_table(self.workspace, manifest)
         if not (table := accumulate(earlier, read.table)).equals(earlier):
             self.cell_table, self.rejected_cells = table, read.rejected
@@ -83,13 +83,13 @@ class _Ingest:
                     self.spark, sources, manifest, read_cell_keys(self.workspace, manifest), shards
                 )
             self.summary.rejected = self.events.inspection.counts(REJECTED)
-            self.summary.notes += input_notes(self.events.inspection)
-            self._remember(self.events.inspection.learnt)
+            self._learn(self.events.inspection, self.settings.events)
         if new and not (self.events and self.events.rows_by_day):
             if not manifest.periods:
                 raise InputError(f"{shown(new[0].path)} is empty: it has no rows of events.")
             self.summary.notes.append(f"{shown(new[0].path)} is empty, so no events were added.")
-        manifest.ingested |= {_fingerprint(file): _digest(self.settings.events.model_dump_json()) for file in new}
+        settings = _digest(self.settings.events.model_dump_json())
+        manifest.ingested |= {_fingerprint(file): (file.modified, settings) for file in new}
 
     def commit(self) -> IngestSummary:
         manifest, limit = self.manifest, self.settings.quality.machine_events_per_day
@@ -149,20 +149,21 @@ class _Ingest:
         return self.rejected_cells
 
     def _not_yet_ingested(self, files: Sequence[File]) -> list[File]:
-        form, ingested = self.settings.events, self.manifest.ingested
-        for file in files if form.model_fields_set else ():
-            if ingested.get(_fingerprint(file)) not in (None, _digest(form.model_dump_json())):
+        form, new = self.settings.events, []
+        for file in files:
+            modified, settings = self.manifest.ingested.get(_fingerprint(file), (None, None))
+            if form.model_fields_set and settings not in (None, _digest(form.model_dump_json())):
                 raise WorkspaceError(
                     f"{shown(file.path)} is already in {self.workspace}, read with other events.* settings. "
                     "Reading it again could count its calls twice, so use a new --out."
                 )
-        return [file for file in files if _fingerprint(file) not in ingested]
+            if modified != file.modified:
+                new.append(file)
+        return new
 
-    def _remember(self, learnt: Sequence[KnownSource]) -> None:
-        newest_first: dict[tuple[str | None, int, bool], KnownSource] = {}
-        for source in [*learnt, *self.manifest.sources]:
-            newest_first.setdefault((source.header, source.width, source.events is None), source)
-        self.manifest.sources = list(newest_first.values())
+    def _learn(self, inspection: Inspection, given: Format) -> None:
+        self.summary.notes += input_notes(inspection, given)
+        self.manifest.sources = remember(inspection.learnt, self.manifest.sources)
 
 
 def _next_manifest(workspace: Workspace, settings: Settings) -> Manifest:
@@ -184,7 +185,7 @@ def required_zone(settings: Settings) -> str:
 
 
 def _fingerprint(file: File) -> str:
-    return _digest(f"{file.path} {file.size} {file.modified}")
+    return _digest(f"{file.path} {file.size}")
 
 
 def _digest(text: str) -> str:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from cellpulse.ingest.checked import POSSIBLE_DURATION, TIME_OF_DAY, UNREADABLE
+from cellpulse.ingest.columns import Format, section_of
 from cellpulse.ingest.inspection import Inspection
+from cellpulse.ingest.memory import chosen_settings
 
 _LOSSES = {POSSIBLE_DURATION: "an impossible duration", "lat": "impossible coordinates"}
 
@@ -35,8 +37,8 @@ class IngestSummary:
         yield from self.notes
 
 
-def input_notes(inspection: Inspection) -> Iterator[str]:
-    """What was passed over in rows that were kept."""
+def input_notes(inspection: Inspection, given: Format) -> Iterator[str]:
+    """What was passed over in rows that were kept, and which settings came from earlier ingests."""
     for name, count, example in inspection.tallies.filter(kind=UNREADABLE).select("key", "count", "text").iter_rows():
         if name == TIME_OF_DAY:
             yield f"{count:,} rows have a date and no time, such as {example!r}; they count as midnight."
@@ -44,6 +46,10 @@ def input_notes(inspection: Inspection) -> Iterator[str]:
             loss = _LOSSES.get(name, f"an unreadable {name}")
             yield f"{count:,} rows have {loss}, such as {example[:60]!r}; they are kept without it."
     layouts = [source.layout for source in inspection.sources]
+    settings = {name for layout in layouts for name in chosen_settings(layout.form)} - chosen_settings(given).keys()
+    if settings:
+        names = ", ".join(f"{section_of(given)}.{name}" for name in sorted(settings))
+        yield f"Settings taken over from earlier files with these columns: {names}."
     unused = {name for layout in layouts for index, name in enumerate(layout.names) if index not in layout.used}
     if unused := unused - {""}:
         yield f"Columns not used: {', '.join(sorted(unused))}."
@@ -54,7 +60,7 @@ def quality_notes(quality: pl.DataFrame) -> Iterator[str]:
         return
     located = quality.select(pl.col("located_share").dot("events") / events).item()
     first, last = quality["day"][0], quality["day"][-1]
-    yield f"The store holds {events:,} events from {first} to {last}; {located:.1%} have a position."
+    yield f"The store holds {events:,} subscribers' events from {first} to {last}; {located:.1%} have a position."
     for count, what in (
         ((quality["unknown_cells"] > 0).sum(), "cells that no cell table places"),
         (quality["unusual_volume"].sum(), "unusual volume"),

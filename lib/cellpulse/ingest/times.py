@@ -10,8 +10,8 @@ from datetime import date
 import polars as pl
 
 from cellpulse.clock import DAY_MS, HOUR_MS, day_number, to_instant
-from cellpulse.ingest.doubts import DATE_ORDER, vote
-from cellpulse.ingest.values import mend, on_distinct, text
+from cellpulse.ingest.doubts import CLOCK_DIGITS, DATE_ORDER, vote
+from cellpulse.ingest.values import id_text, mend, on_distinct, text, without
 
 # Dates are matched with their marks turned into single spaces.
 _PLAIN_DATES = ("%Y %m %d", "%Y%m%d", "%d %B %Y", "%d%B%Y", "%B %d %Y", "%Y %B %d", "%d %B %y")
@@ -50,15 +50,27 @@ def read_times(values: pl.Series, rules: TimeRules, *, end_of_day: bool = False)
     return parts.select("date_only", "vote", instant=instants)
 
 
-def join_date_and_clock(dates: pl.Series, times: pl.Series) -> pl.Series:
-    """One stamp from two columns. A value that holds its own date stays as it is."""
-    if times.dtype.is_temporal() and times.dtype != pl.Time:
-        return times
-    clock = text(times)
-    # A number drops the leading zero of HHmmss.
-    clock = mend(clock, clock.str.contains(r"^\d{5}$"), lambda short: "0" + short)
-    day = text(dates).str.replace(r"[T ]00:00:00[.0]*$", "")
-    return (day + " " + clock).zip_with(clock.str.contains(r"^\d{1,2}:\d\d|^\d{6}$").fill_null(False), clock)
+def join_date_and_clock(dates: pl.Series, times: pl.Series, clock_digits: str) -> pl.DataFrame:
+    """One `stamp` from two columns, and its `vote` on the digits. A time that holds its own date stays as it is."""
+    if times.dtype.is_temporal():
+        return times.to_frame("stamp").with_columns(vote=pl.lit(0, pl.UInt8))
+
+    def read(clocks: pl.Series) -> pl.DataFrame:
+        readings = {digits: _padded_clock(clocks, len(digits)) for digits in CLOCK_DIGITS.readings}
+        written = without(clocks, ~clocks.str.contains(r"^\d\d?:\d\d"))
+        return pl.DataFrame({"clock": readings[clock_digits].fill_null(written), "vote": vote(list(readings.values()))})
+
+    given = id_text(times)
+    clocks = on_distinct(given, read)
+    stamp = text(dates).str.replace(r"[T ]00:00:00[.0]*$", "") + " " + clocks["clock"]
+    return clocks.select(pl.col("vote").fill_null(0), stamp=stamp.fill_null(given))
+
+
+def _padded_clock(clocks: pl.Series, digits: int) -> pl.Series:
+    """As HHmmss. A number has lost its leading zeros; a text that kept one has all its digits."""
+    whole = clocks.str.contains(rf"^(\d{{{digits}}}|0|[1-9]\d{{0,{digits - 1}}})$")
+    padded = clocks.str.zfill(digits).str.pad_end(6, "0")
+    return without(padded, ~(whole & padded.str.contains(r"^([01]\d|2[0-3])[0-5]\d[0-5]\d$")))
 
 
 def _parts(values: pl.Series, rules: TimeRules) -> pl.DataFrame:

@@ -34,13 +34,17 @@ def places(workspace: Workspace, settings: Settings) -> list[str]:
             )
         finally:
             found.release()
-    return list(_summary(found, workspace))
+    return list(_summary(found, workspace, settings))
 
 
-def _summary(found: Places, workspace: Workspace) -> Iterator[str]:
+def _summary(found: Places, workspace: Workspace, settings: Settings) -> Iterator[str]:
     table, people = found.combinations, pl.col("subscribers")
+    needs = f"{settings.places.routine.min_events} located events"
+    if settings.places.method == "paper":
+        needs = "the regular activity of places.paper.*"
+    drawn = " in the sample" if settings.analysis.sample < 1 else ""
     if table.is_empty():
-        yield "Places: nobody is active enough. Choose busier days with --from and --to, or lower places.paper.*."
+        yield f"Places: none, as nobody{drawn} has {needs} on the analysed days."
         return
     total, places, homes, workplaces = table.select(
         total=people.sum(),
@@ -49,7 +53,7 @@ def _summary(found: Places, workspace: Workspace) -> Iterator[str]:
         workplaces=people.filter(pl.col("workplaces") > 0).sum(),
     ).row(0)
     shares = f"{homes / total:.0%} have a home, {workplaces / total:.0%} a workplace"
-    yield f"Places: {places:,} for {total:,} people; {shares}."
+    yield f"Places: {places:,} for {total:,} people{drawn} who have {needs}; {shares}."
     home, work = (found.time_shares.filter(label=label)["share"].mean() or 0 for label in (HOME, WORK))
     yield f"Of the time at these places, {home:.0%} is at home and {work:.0%} at work."  # type: ignore[str-bytes-safe]
     yield f"The tables are in {workspace}/restricted/."

@@ -45,9 +45,7 @@ def find_places(histories: Histories) -> Places:
     """Each person's frequent places, labelled home, work or other, and their summaries."""
     settings = histories.settings
     if not (histories.antennas.row_count > 0).any():
-        raise NoDataError(
-            "No event has a position. Give --cells with the events' cell ids, or events with lat and lon."
-        )
+        raise NoDataError(f"No event has a position. {_why_unplaced(histories)}")
     method = _paper_method(histories) if settings.places.method == "paper" else _routine_method(histories)
     found = histories.map_users(PlaceRows(method, histories.masts), FOUND_SCHEMA).persist()
     ks = SWEEP if settings.places.sweep else [settings.places.clusters]
@@ -62,6 +60,15 @@ def find_places(histories: Histories) -> Places:
         time_shares(weekly),
         cluster_table(fits),
         (ranked, found),
+    )
+
+
+def _why_unplaced(histories: Histories) -> str:
+    if histories.cell_table.is_empty() or histories.cell_keys.is_empty():
+        return "Give --cells with the events' cell ids, or events with lat and lon."
+    return (
+        f"The events have cells such as {histories.cell_keys[0]!r}, and the cell table such as "
+        f"{histories.cell_table['cell'][0]!r}. The ids must be spelt alike, and valid on the events' dates."
     )
 
 

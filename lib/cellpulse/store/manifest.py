@@ -1,10 +1,12 @@
 """The manifest: one small file that says what the store holds. Writing it commits an ingest."""
 
+from collections.abc import Mapping
 from datetime import date
+from typing import Any
 
 from pydantic import BaseModel
 
-from cellpulse.settings import CellFormat, DateOrder, EventFormat, StoreSettings
+from cellpulse.settings import StoreSettings
 
 FORMAT_VERSION = 1
 
@@ -36,15 +38,12 @@ class StoredPeriod(BaseModel):
 
 
 class KnownSource(BaseModel):
-    """How files with this header were read, so that the next one needs no settings and is not ambiguous."""
+    """The settings that files with these columns were read with, and how their doubtful values were settled."""
 
-    header: str | None
-    width: int
-    separator: str | None
-    events: EventFormat | None = None
-    cells: CellFormat | None = None
-    date_order: DateOrder | None = None
-    decimal_mark: str | None = None
+    section: str
+    names: list[str]
+    settings: dict[str, Any]
+    readings: Mapping[str, str]
 
 
 class Manifest(BaseModel):
@@ -60,8 +59,8 @@ class Manifest(BaseModel):
     # Rows that passed the checks, repeats included.
     rows_by_day: dict[date, int] = {}
     sources: list[KnownSource] = []
-    # A digest of each ingested file's path, size and time, with a digest of the settings that read it.
-    ingested: dict[str, str] = {}
+    # By a digest of each ingested file's path and size: its time, and a digest of the settings that read it.
+    ingested: dict[str, tuple[int, str]] = {}
 
     def days(self) -> dict[date, DayCounts]:
         return {day: counts for period in self.periods.values() for day, counts in period.days.items()}

@@ -44,7 +44,7 @@ class RoutineMethod:
     def power_evidence(self, users: Users) -> pd.DataFrame:
         """For each mast, how much more it is used at these users' homes and workplaces than the model expects."""
         _, places = self._detect(users)
-        surprise = posterior_positions(places.leader, places.bounds, places.heard, places.weights, self._radio)[2]
+        surprise = posterior_positions(places.leader, places.bounds, places.heard, places.weights, self.radio)[2]
         mast = self.coverage.rivals[places.leader]
         counted = (mast != NO_MAST) & (places.kind != IS_OTHER)[:, None]
         sums = [
@@ -60,7 +60,7 @@ class RoutineMethod:
         return replace(self, log_power=log_power)
 
     @property
-    def _radio(self) -> Radio:
+    def radio(self) -> Radio:
         its = self.coverage
         network = (its.rivals, its.spacing_m, its.reach_m, its.sector_offsets, its.facing, its.beamwidth)
         return Radio(self.masts.xy, *network, self.log_power, self.settings.routine.path_loss_exponent)
@@ -83,7 +83,7 @@ class RoutineMethod:
     def _positions(self, places: Detected) -> tuple[Array, Array, Array]:
         """Each place's position, its radius, and the weighted centroid of its masts."""
         masts, coverage, leader, weights = self.masts, self.coverage, places.leader, places.weights
-        xy, spread, _ = posterior_positions(leader, places.bounds, places.heard, weights, self._radio)
+        xy, spread, _ = posterior_positions(leader, places.bounds, places.heard, weights, self.radio)
         place, mast = owners(places.bounds), coverage.sector_mast[places.heard]
 
         def mean(values: Array) -> Array:

@@ -236,7 +236,7 @@ def _log(value: np.float32) -> np.float32:
 
 @simd
 def _exp(value: np.float32) -> np.float32:
-    """Right to 1e-4 of the result, for the same reason."""
+    """Right to 2e-4 of the result, for the same reason."""
     power = min(max(value * F(1.44269504), F(-100)), F(100))
     whole = np.floor(power)
     part = power - whole
