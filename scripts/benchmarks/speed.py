@@ -51,6 +51,7 @@ def main(users: int, masts: int, seed: int) -> None:
             workspace = api.Workspace(spark, folder / name)
             plain = timed(plain_spark, spark, events, folder / "plain")
             ingest = timed(api.ingest, workspace, settings, [events], [cells])
+            paper = timed(api.places, workspace, api.load_settings(overrides={"places.method": "paper"}))
             places = timed(api.places, workspace, settings)
         stored = sum(row.events for row in workspace.table("quality").collect())
         size = sum(file.stat().st_size for file in events.iterdir())
@@ -59,6 +60,7 @@ def main(users: int, masts: int, seed: int) -> None:
         print(f"plain Spark, warm                 {plain:6.1f} s")
         print(f"ingest, warm                      {ingest:6.1f} s  ({ingest / plain:.2f} x plain Spark)")
         print(f"places, warm                      {places:6.1f} s")
+        print(f"places by the paper's method, warm {paper:5.1f} s")
         spark.stop()
 
 

@@ -89,6 +89,13 @@ def test_cells_move_retire_and_come_late(site):
     ]
 
 
+def test_a_cell_tables_rejected_rows_are_kept_once(site):
+    with_a_bad_row = site.file(CELLS + "C,95,1")
+    for table in (CELLS, with_a_bad_row, with_a_bad_row):
+        site.ingest(cells=table)
+    assert site.table("rejected")["raw"].to_list() == ["C,95,1"]
+
+
 def test_cell_ids_that_lack_their_area_are_refused(site):
     with pytest.raises(InputError, match=r"two places at once.*cells\.columns\.cell"):
         site.ingest(cells="lac,cell,lat,lon\n1,1,38,-9\n2,1,39,-9\n1,2,38,-9\n2,2,39,-9\n1,3,38,-9")

@@ -69,7 +69,9 @@ class _Ingest:
         self._learn(read.inspection, self.settings.cells)
         earlier = read_cell_table(self.workspace, manifest)
         if not (table := accumulate(earlier, read.table)).equals(earlier):
-            self.cell_table, self.rejected_cells = table, read.rejected
+            self.cell_table = table
+        if self._mark_ingested(files, self.settings.cells):
+            self.rejected_cells = read.rejected
 
     def add_events(self, files: Sequence[File]) -> None:
         manifest, new = self.manifest, self._not_yet_ingested(files)
@@ -88,8 +90,7 @@ class _Ingest:
             if not manifest.periods:
                 raise InputError(f"{shown(new[0].path)} is empty: it has no rows of events.")
             self.summary.notes.append(f"{shown(new[0].path)} is empty, so no events were added.")
-        settings = _digest(self.settings.events.model_dump_json())
-        manifest.ingested |= {_fingerprint(file): (file.modified, settings) for file in new}
+        self._mark_ingested(new, self.settings.events)
 
     def commit(self) -> IngestSummary:
         manifest, limit = self.manifest, self.settings.quality.machine_events_per_day
@@ -160,6 +161,13 @@ class _Ingest:
             if modified != file.modified:
                 new.append(file)
         return new
+
+    def _mark_ingested(self, files: Sequence[File], form: Format) -> bool:
+        """Returns whether any of the files is new."""
+        marks = {_fingerprint(file): (file.modified, _digest(form.model_dump_json())) for file in files}
+        is_new = not marks.items() <= self.manifest.ingested.items()
+        self.manifest.ingested |= marks
+        return is_new
 
     def _learn(self, inspection: Inspection, given: Format) -> None:
         self.summary.notes += input_notes(inspection, given)

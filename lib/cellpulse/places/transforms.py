@@ -20,7 +20,8 @@ from cellpulse.places.summaries import cluster_table, combinations, rhythms, tim
 from cellpulse.store.histories import Histories
 
 SWEEP = range(2, 11)
-_POWER_EVENTS_PER_MAST = 2000
+# Events for each mast: with fewer its power cannot be learnt, and more add little.
+_MIN_POWER_EVENTS, _MAX_POWER_EVENTS = 200, 1500
 # A lone mast has no neighbour to bound its cell.
 _LONE_CELL_RADIUS_M = 5000.0
 
@@ -77,11 +78,11 @@ def _routine_method(histories: Histories) -> Method:
     masts, settings = histories.masts, histories.settings
     coverage = build_coverage(masts, histories.antennas.table, histories.grid_m, settings.network.hull_edge_ratio)
     method = RoutineMethod(masts, coverage, histories.calendar, settings.places, np.zeros(len(masts)))
-    if (radio_masts := np.count_nonzero(~masts.is_grid_point)) < 2:
+    radio_masts = int(np.count_nonzero(~masts.is_grid_point))
+    if radio_masts < 2 or histories.size * settings.analysis.sample < _MIN_POWER_EVENTS * radio_masts:
         return method
-    sample = histories.thinned(_POWER_EVENTS_PER_MAST * int(radio_masts))
-    sums = sample.map_users(method.power_evidence, POWER_SCHEMA).groupBy("mast").sum("slope", "information")
-    return method.with_power(sums.toDF("mast", "slope", "information").toArrow().to_pandas())
+    evidence = histories.thinned(_MAX_POWER_EVENTS * radio_masts).map_users(method.power_evidence, POWER_SCHEMA)
+    return method.with_power(evidence.toArrow().to_pandas().groupby("mast", as_index=False).sum())
 
 
 def _paper_method(histories: Histories) -> Method:

@@ -65,7 +65,7 @@ def detect(
     place_of = np.full(users * width, NO_PLACE, np.int32)
     place_of[user * width + column] = np.arange(len(user))
     of_event, kind = place_of[cell], kinds[user, column]
-    trust = np.clip(np.where(at_work, on_duty + _MIN_EVIDENCE, weight), _MIN_EVIDENCE, 1)
+    trust = np.where(at_work, on_duty + _MIN_EVIDENCE, weight)
     bounds, heard, weights = _evidence(
         offsets_of(np.bincount(user, minlength=users)), kind, offsets, of_event, own, sector_bounds, sectors, trust,
         slot, errand_chances(),
@@ -128,7 +128,7 @@ def _evidence(
             )
             for event in range(offsets[user], offsets[user + 1]):
                 if of_event[event] == place:
-                    added = 1.0 if kind[place] == IS_OTHER else trust[event]
+                    added = 1.0 if kind[place] == IS_OTHER else min(max(trust[event], _MIN_EVIDENCE), 1.0)
                     sums[own[event], 0] += added
                     sums[own[event], 1] += 1
                     sums[own[event], 2] += errand[slot[event], 1]
