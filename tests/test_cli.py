@@ -53,7 +53,12 @@ def test_a_mistake_ends_in_one_message(inputs, events, zone, message):
 
 
 @pytest.mark.parametrize(
-    ("script", "message"), [(None, "there is none"), ("echo 'openjdk version \"1.8.0\"' >&2", "is Java 8")]
+    ("script", "message"),
+    [
+        (None, "there is none"),
+        ("echo 'openjdk version \"1.8.0\"' >&2", "is Java 8"),
+        ("echo 'openjdk version \"25\"'", "is Java 25"),
+    ],
 )
 @pytest.mark.parametrize("program", [(sys.executable, "-m", "cellpulse", "demo"), (ROOT / "scripts" / "demo",)])
 def test_a_missing_or_old_java_gets_a_plain_message(tmp_path, script, message, program):

@@ -8,7 +8,8 @@ import sys
 
 from cellpulse.errors import SetupError
 
-MIN_JAVA = 17
+# Later versions dropped a call that Hadoop makes.
+MIN_JAVA, MAX_JAVA = 17, 22
 
 
 def check_java() -> None:
@@ -22,8 +23,8 @@ def check_java() -> None:
     version = re.search(r'version "(?:1\.)?(\d+)', answer.stderr + answer.stdout)
     if not version:
         raise SetupError(f"Spark needs Java, and {java} does not run. {cure}")
-    if int(version[1]) < MIN_JAVA:
-        raise SetupError(f"Spark needs Java {MIN_JAVA} or newer, and {java} is Java {version[1]}. {cure}")
+    if not MIN_JAVA <= int(version[1]) <= MAX_JAVA:
+        raise SetupError(f"Spark needs Java {MIN_JAVA} to {MAX_JAVA}, and {java} is Java {version[1]}. {cure}")
 
 
 if __name__ == "__main__":

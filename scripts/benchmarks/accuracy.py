@@ -59,7 +59,12 @@ def against_truth(places: pl.DataFrame, truth: pl.DataFrame) -> dict[str, float]
         error[label] = metres(*given[label].select("lat", "lon", f"{label}_lat", f"{label}_lon"))
     commuter = metres(*truth.select("home_lat", "home_lon", "work_lat", "work_lon")) >= NEAR_M
     slack = np.concatenate([given[label]["radius_m"].to_numpy() - error[label] for label in given])
+    homes = given["home"].drop_nulls(["lat", "moved_on"])
+    to_new, to_old = (
+        metres(*homes.select("lat", "lon", f"{which}_lat", f"{which}_lon")) for which in ("home", "former_home")
+    )
     return {
+        "followed": np.mean(to_new < to_old),
         "home": given["home"]["lat"].is_not_null().mean(),
         "error": np.nanmedian(error["home"]),
         "missed": 1 - ((error["home"] <= NEAR_M) & (error["work"] <= NEAR_M))[commuter].mean(),
@@ -69,8 +74,8 @@ def against_truth(places: pl.DataFrame, truth: pl.DataFrame) -> dict[str, float]
 
 
 def simulated(spark: SparkSession, folder: Path, seed: int) -> None:
-    print("| Network | Method | Given a home | Median home error | Commuters missed | Jobless given work | In radius |")
-    print("|---" * 7 + "|")
+    measures = "Given a home | Median home error | Commuters missed | Jobless given work | Moves followed | In radius"
+    print(f"| Network | Method | {measures} |\n" + "|---" * 8 + "|")
     for number, (network, physics) in enumerate(NETWORKS.items()):
         wanted = physics | {"users": 10_000, "masts": 1000, "seed": seed + number}
         overrides = {f"simulate.{name}": value for name, value in wanted.items()}
@@ -91,7 +96,7 @@ def simulated(spark: SparkSession, folder: Path, seed: int) -> None:
             print(
                 f"| {network if name == 'usual rule' else ''} | {name} | {score['home']:.1%} "
                 f"| {score['error']:,.0f} m ({error:.2f}) | {score['missed']:.0%} ({missed:.2f}) "
-                f"| {score['invented']:.1%} | {held} |",
+                f"| {score['invented']:.1%} | {score['followed']:.0%} | {held} |",
                 flush=True,
             )
 
@@ -121,7 +126,7 @@ def labelled(workspace: api.Workspace, labels: pl.DataFrame) -> None:
 @click.option("--events")
 @click.option("--cells")
 @click.option("--timezone", default="UTC", show_default=True)
-@click.option("--seed", default=100, show_default=True)
+@click.option("--seed", default=200, show_default=True)
 def main(labels: str | None, events: str | None, cells: str | None, timezone: str, seed: int) -> None:
     if labels and not (events and cells):
         raise click.UsageError("--labels needs --events and --cells.")

@@ -61,6 +61,12 @@ def test_both_clock_changes():
     assert (repeated, second_pass) == (instant("2024-10-27T00:30"), instant("2024-10-27T01:30"))
 
 
+def test_the_last_day_of_a_validity_is_included_however_it_is_written():
+    stamps = pl.Series(["2024-03-10", "2024-03-10T00:00:00", "2024-03-10 12:00"])
+    ends = read_times(stamps, TimeRules("UTC"), end_of_day=True)["instant"].to_list()
+    assert ends == [instant("2024-03-11T00:00")] * 2 + [instant("2024-03-10T12:00")]
+
+
 def test_milliseconds_are_kept():
     assert set(read("2024-03-14 00:15:00.123", "2024-03-14 00:15:00,1239", "1710375300.123")) == {1710375300123}
 

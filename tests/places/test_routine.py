@@ -83,6 +83,10 @@ def test_habits_and_trips_are_no_workplace_and_no_home(where):
     assert labelled(where) == [("home", HOME), ("other", TOWN)]
 
 
+def test_a_weekend_place_at_the_next_mast_is_not_part_of_the_home():
+    assert labelled(lambda day, hour: NEXT_DOOR if day % 7 >= 5 else HOME) == [("home", HOME), ("other", NEXT_DOOR)]
+
+
 def test_the_weekend_and_holidays_decide_what_is_a_job():
     def outings(day, hour):
         return TOWN if day % 7 in (3, 4) and 9 <= hour < 17 else HOME

@@ -40,10 +40,12 @@ class TimeRules:
 def read_times(values: pl.Series, rules: TimeRules, *, end_of_day: bool = False) -> pl.DataFrame:
     """For each stamp: its `instant`, whether it is a `date_only`, and its `vote` on the order of dates.
 
-    A stamp with no offset is local to `rules.zone`. A date alone is its first moment, or its last.
+    A stamp with no offset is local to `rules.zone`. With `end_of_day`, a date or a midnight includes its day.
     """
     parts = _parts(values, rules)
-    wall = parts["wall"] + parts["date_only"].cast(pl.Int64) * (DAY_MS if end_of_day else 0)
+    wall = parts["wall"]
+    if end_of_day:
+        wall += (wall % DAY_MS == 0).cast(pl.Int64) * DAY_MS
     instants = wall - parts["offset"]
     if instants.null_count() > wall.null_count():
         instants = instants.fill_null(to_instant(wall, rules.zone))

@@ -10,7 +10,7 @@ from cellpulse.network.coverage import Coverage
 from cellpulse.places.found import NO_PLACE
 from cellpulse.places.routine.homes import MAX_GROUPS, NO_GROUP, group_events
 from cellpulse.places.routine.jobs import find_jobs
-from cellpulse.places.routine.schedules import errand_chances, home_weights, shift_table
+from cellpulse.places.routine.schedules import errand_chances, home_weights, shift_table, weeknights
 from cellpulse.settings import PlacesSettings
 
 IS_HOME, IS_WORK, IS_OTHER = 0, 1, 2
@@ -48,7 +48,9 @@ def detect(
     )
     has_job = np.repeat(job_mast >= 0, np.diff(offsets))
     weight = home_weights(phases[0])[has_job.view(np.int8), slot] * (1 - on_duty) * ~at_work
-    group, leaders, order, confidence = group_events(*batch, weight, wall // DAY_MS, coverage.rivals)
+    group, leaders, order, confidence = group_events(
+        *batch, weight, weeknights()[slot], wall // DAY_MS, coverage.rivals
+    )
     # The workplace becomes one more column, and events in no group fall in the last.
     group[at_work] = MAX_GROUPS
     group[group == NO_GROUP] = MAX_GROUPS + 1

@@ -16,13 +16,22 @@ MAX_GROUPS = 24
 _STAY_SHARE, _MIN_STAY, _MAX_STAY = 0.2, 8, 42
 # The weight and the share of its time that each home needs: when the two are apart, and when they share rivals.
 _APART, _NEARBY = (3.0, 0.4), (5.0, 0.25)
-# A home may have at most this much of the other's weight in the other's time.
-_MAX_OVERLAP = 0.2
+# How much of the other home each may have in its time. People visit before a move; those who return were away.
+_VISITS, _RETURNS = 0.3, 0.15
+# A mast is apart from the home if chance explains its weeknights this badly, and its share then is this much lower.
+_MAX_LUCK, _RARE_AT_NIGHT = 0.03, 0.1
 
 
 @jit
 def group_events(
-    offsets: Array, own: Array, sector_bounds: Array, masts: Array, weight: Array, day: Array, rivals: Array
+    offsets: Array,
+    own: Array,
+    sector_bounds: Array,
+    masts: Array,
+    weight: Array,
+    weeknight: Array,
+    day: Array,
+    rivals: Array,
 ) -> tuple[Array, Array, Array, Array]:
     """Each event's group; and by user and group, the leading mast, the order of homes and their confidence.
 
@@ -33,7 +42,7 @@ def group_events(
     for user in range(len(offsets) - 1):
         a, b = offsets[user], offsets[user + 1]
         its_masts = masts[sector_bounds[user] : sector_bounds[user + 1]]
-        groups = _group(group[a:b], leaders[user], own[a:b], weight[a:b], its_masts, rivals)
+        groups = _group(group[a:b], leaders[user], own[a:b], weight[a:b], weeknight[a:b], its_masts, rivals)
         stay = min(max(_STAY_SHARE * (day[b - 1] - day[a] + 1), _MIN_STAY), _MAX_STAY)
         groups += _split_nearby_move(
             group[a:b], leaders[user], groups, own[a:b], weight[a:b], day[a:b], its_masts, stay
@@ -43,9 +52,12 @@ def group_events(
 
 
 @jit
-def _group(group: Array, leaders: Array, own: Array, weight: Array, masts: Array, rivals: Array) -> int:
+def _group(
+    group: Array, leaders: Array, own: Array, weight: Array, weeknight: Array, masts: Array, rivals: Array
+) -> int:
     """Gather the heaviest mast's rivals, and repeat on the rest. Of two masts that tie, the smaller leads."""
     weights, group_of, groups = np.zeros(len(masts)), np.full(len(masts), NO_GROUP, np.int32), 0
+    apart = _never_at_night(own, weight, weeknight, masts)
     for event in range(len(own)):
         weights[own[event]] += weight[event]
     while groups < MAX_GROUPS - 1:
@@ -57,7 +69,8 @@ def _group(group: Array, leaders: Array, own: Array, weight: Array, masts: Array
         if leader < 0:
             break
         for sector in range(len(masts)):
-            for index in range(rivals.shape[1] if weights[sector] > 0 else 0):
+            free = weights[sector] > 0 and (groups > 0 or masts[sector] == leader or not apart[sector])
+            for index in range(rivals.shape[1] if free else 0):
                 if rivals[leader, index] == masts[sector]:
                     group_of[sector], weights[sector] = groups, 0
         leaders[groups] = leader
@@ -66,6 +79,25 @@ def _group(group: Array, leaders: Array, own: Array, weight: Array, masts: Array
         if weight[event] > 0:
             group[event] = group_of[own[event]]
     return groups
+
+
+@jit
+def _never_at_night(own: Array, weight: Array, weeknight: Array, masts: Array) -> Array:
+    """For each sector, whether its mast is so rare on weeknights, for its use otherwise, that it serves no home."""
+    first = np.zeros(len(masts), np.int64)
+    for sector in range(1, len(masts)):
+        first[sector] = first[sector - 1] if masts[sector] == masts[sector - 1] else sector
+    counts, totals, apart = np.zeros((len(masts), 2)), np.zeros(2), np.zeros(len(masts), np.bool_)
+    for event in range(len(own)):
+        if weight[event] > 0:
+            counts[first[own[event]], 1 if weeknight[event] else 0] += 1
+            totals[1 if weeknight[event] else 0] += 1
+    for sector in range(len(masts)):
+        otherwise, at_night = counts[first[sector], 0], counts[first[sector], 1]
+        # The log chance that none of its events falls on a weeknight, were it a home's.
+        luck = (otherwise + at_night) * math.log(totals[0] / (totals[0] + totals[1])) if totals[0] else 0.0
+        apart[sector] = luck < math.log(_MAX_LUCK) and at_night * totals[0] <= _RARE_AT_NIGHT * otherwise * totals[1]
+    return apart
 
 
 @jit
@@ -128,7 +160,7 @@ def _move(where: Array, weight: Array, day: Array, old: int, new: int, stay: flo
             lead += 1 if where[event] == old else -1 if where[event] == new else 0
             if lead > best:
                 best, split = lead, event + 1
-    for start, end, home, other in ((0, split, old, new), (split, len(where), new, old)):
+    for start, end, home, other, most in ((0, split, old, new, _VISITS), (split, len(where), new, old, _RETURNS)):
         own = overlap = total = 0.0
         first, last, rested = -1, -1, False
         for event in range(start, end):
@@ -137,8 +169,6 @@ def _move(where: Array, weight: Array, day: Array, old: int, new: int, stay: flo
             if where[event] == home and weight[event] > 0:
                 own, last, rested = own + weight[event], day[event], rested or weight[event] >= 1
                 first = last if first < 0 else first
-        if not rested or own < max(needs[0], needs[1] * total) or overlap > _MAX_OVERLAP * own:
-            return 0
-        if day[end - 1] - day[start] + 1 < stay or last - first + 1 < 0.75 * stay:
+        if not rested or own < max(needs[0], needs[1] * total) or overlap > most * own or last - first + 1 < stay:
             return 0
     return split

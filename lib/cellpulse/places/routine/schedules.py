@@ -45,6 +45,13 @@ def shift_table(office_hours: tuple[int, int]) -> tuple[Array, Array]:
     return np.array(phases, np.int8), np.log([share for _, _, share in shifts])
 
 
+def weeknights() -> Array:
+    """The slots in which a home's masts are sure to be used: nights of working days, but not after a day off."""
+    slot = np.arange(SLOTS)
+    hour, today_off, yesterday_off = slot % 24, slot // 24 % 2 == 1, slot >= 48
+    return (_OUT[hour] < 0.2) & ~today_off & ~(yesterday_off & (hour < 12))
+
+
 def errand_chances() -> Array:
     """For each slot, the chance of being out on an errand and its log odds."""
     chance = _OUT[np.arange(SLOTS) % 24]
