@@ -126,6 +126,13 @@ def test_settings_of_a_source_are_remembered(site):
     assert site.events("parties").select("user", "cell").rows() == [("a", "A"), ("b", None), ("c", "B"), ("d", None)]
 
 
+def test_a_file_with_no_usable_row_is_named_and_can_be_read_again(site):
+    site.file(HEADER + "a,2024-03-14 08:00,A\nb,2024-03-14 08:00,A", "in/good.csv")
+    odd = site.file(HEADER + "c,14|03|2024 08h15,A", "in/odd.csv")
+    assert f"Files with no usable row: 1, such as {odd}." in site.ingest(odd.parent).notes
+    assert site.ingest(odd, events__time_format="%d|%m|%Y %Hh%M").used == 1
+
+
 def test_settings_outlive_a_change_of_header_and_say_so(site):
     site.ingest(HEADER + "a,2024-07-14 08:00,A", zone="Asia/Tokyo", events__timezone="UTC")
     summary = site.ingest("Cell;Time;User;imei\nA;2024-07-14 08:00;b;1", zone=None, events__max_duration_s=60)

@@ -58,7 +58,7 @@ class Findings:
         rejected = reasons[bad].select(key=first, file=self.batch.files(bad), text=self.batch.raw(bad), count=1)
         found = [
             records(REJECTED, rejected.drop_nulls("text")),
-            records(READABLE, pl.DataFrame({"key": ROWS, "count": kept.sum()})),
+            records(READABLE, self.batch.count_by_file(kept).with_columns(key=pl.lit(ROWS))),
         ]
         for name, given, read in self._values:
             lost = given.filter(kept & given.is_not_null() & read.is_null())

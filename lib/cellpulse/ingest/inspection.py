@@ -65,6 +65,11 @@ class Inspection:
     def keys(self, kind: str) -> pl.Series:
         return self.tallies.filter(kind=kind)["key"]
 
+    def unusable_files(self) -> set[str]:
+        """The files that have rejected rows and no others."""
+        without_rows = self.tallies.filter(kind=READABLE, key=ROWS, count=0)["file"]
+        return set(without_rows) & set(self.tallies.filter(kind=REJECTED)["file"])
+
     @property
     def passed(self) -> int:
         return self.counts(READABLE).get(ROWS, 0)

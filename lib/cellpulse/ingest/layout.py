@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -83,6 +84,11 @@ class Batch:
 
     def files(self, rows: pl.Series) -> pl.Series:
         return pl.Series(self._file_names).gather(self._file.gather(rows))
+
+    def count_by_file(self, rows: pl.Series) -> pl.DataFrame:
+        """How many of the marked rows each `file` has."""
+        counts = np.bincount(self._file.filter(rows), minlength=len(self._file_names))
+        return pl.DataFrame({"file": self._file_names, "count": counts})
 
     def raw(self, rows: pl.Series) -> pl.Series:
         """These rows as the input has them; null for what is no row at all, such as a header or a blank line."""

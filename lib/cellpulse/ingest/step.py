@@ -90,7 +90,11 @@ class _Ingest:
             if not manifest.periods:
                 raise InputError(f"{shown(new[0].path)} is empty: it has no rows of events.")
             self.summary.notes.append(f"{shown(new[0].path)} is empty, so no events were added.")
-        self._mark_ingested(new, self.settings.events)
+        # These stay unmarked, so that they can be read again with the right settings.
+        unusable = self.events.inspection.unusable_files() if self.events else set()
+        if unusable:
+            self.summary.notes.append(f"Files with no usable row: {len(unusable):,}, such as {min(unusable)}.")
+        self._mark_ingested([file for file in new if shown(file.path) not in unusable], self.settings.events)
 
     def commit(self) -> IngestSummary:
         manifest, limit = self.manifest, self.settings.quality.machine_events_per_day

@@ -20,6 +20,7 @@ from cellpulse.places.summaries import cluster_table, combinations, rhythms, tim
 from cellpulse.store.histories import Histories
 
 SWEEP = range(2, 11)
+_COLUMNS = ("label", "lat", "lon", "radius_m", "events", "share", "confidence", "cluster", "mast", "centroid_offset_m")
 # Events for each mast: with fewer its power cannot be learnt, and more add little.
 _MIN_POWER_EVENTS, _MAX_POWER_EVENTS = 200, 1500
 # A lone mast has no neighbour to bound its cell.
@@ -117,29 +118,9 @@ def _ranked(places: DataFrame, partitions: int) -> DataFrame:
         F.desc("events"),
         F.asc("number"),
     ]
-    is_main = (F.row_number().over(Window.partitionBy("user", "label").orderBy(*by_use)) == 1) & (
-        F.col("label") != OTHER
-    )
+    first_of_label = F.row_number().over(Window.partitionBy("user", "label").orderBy(*by_use)) == 1
+    is_main = first_of_label & (F.col("label") != OTHER)
     tier = F.when(is_main, F.when(F.col("label") == HOME, 0).otherwise(1)).otherwise(2)
     rank = F.row_number().over(Window.partitionBy("user").orderBy("tier", *by_use))
-    return (
-        places.repartition(partitions, "user")
-        .withColumn("tier", tier)
-        .select(
-            "user",
-            rank.alias("rank"),
-            *(
-                "label",
-                "lat",
-                "lon",
-                "radius_m",
-                "events",
-                "share",
-                "confidence",
-                "cluster",
-                "mast",
-                "centroid_offset_m",
-            ),
-            *("number", "pattern"),
-        )
-    )
+    tiered = places.repartition(partitions, "user").withColumn("tier", tier)
+    return tiered.select("user", rank.alias("rank"), *_COLUMNS, "number", "pattern")
