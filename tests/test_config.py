@@ -48,6 +48,7 @@ def test_values_are_taken_as_people_type_them():
         (["calendar.timezone=UTC+8"], "Use an IANA name"),
         (["calendar.timezone=localtime"], "unknown time zone"),
         (["analysis.from=2024-05-02", "analysis.to=2024-05-01"], "is after --to"),
+        (["calendar.country=XX"], "no holidays are known for 'XX'"),
         (["places.sweep"], "has no value"),
     ],
 )

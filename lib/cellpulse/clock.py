@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import get_args
 
-import holidays
 import numpy as np
 import polars as pl
 
 from cellpulse.kernels import Array
+from cellpulse.public_holidays import public_holidays
 from cellpulse.settings import CalendarSettings, DayName, Period
 
 HOUR_MS = 3_600_000
@@ -97,7 +97,6 @@ class Calendar:
         """True on the weekend and on holidays: the country's public ones, and those that the user lists."""
         dates = set(self.settings.holidays)
         if self.settings.country and len(day):
-            country, _, region = self.settings.country.partition("-")
             years = range(day_date(day.min()).year, day_date(day.max()).year + 1)
-            dates |= set(holidays.country_holidays(country, region or None, years))
+            dates |= public_holidays(self.settings.country, years)
         return self.is_weekend(weekday(day)) | np.isin(day, [day_number(holiday) for holiday in dates])

@@ -3,9 +3,9 @@
 from datetime import date
 from typing import Annotated, Any, Literal, TypeVar
 
-import holidays
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from cellpulse.public_holidays import public_holidays
 from cellpulse.timezones import canonical_zone
 
 Item = TypeVar("Item")
@@ -19,11 +19,7 @@ def _listed(value: Any) -> Any:
 
 
 def _known_country(code: str) -> str:
-    country, _, region = code.upper().partition("-")
-    try:
-        holidays.country_holidays(country, region or None)
-    except NotImplementedError:
-        raise ValueError(f"no holidays are known for {code!r}. Use an ISO 3166 code, such as PT or DE-BY.") from None
+    public_holidays(code)
     return code.upper()
 
 

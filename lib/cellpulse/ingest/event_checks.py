@@ -34,10 +34,10 @@ def check_events(batch: Batch, zone: str, grid_m: float) -> tuple[pl.DataFrame, 
         return findings.compare(name, given, values.sound_id(given)) if name in batch else given
 
     rows = pl.DataFrame({name: ids(name) for name in ("cell", "peer", "peer_cell", "call_id", "caller", "callee")})
+    cell = rows["cell"]
+    kind = values.on_distinct(values.text(batch["type"]), lambda kinds: values.word(kinds).to_frame()).to_series()
     rows = rows.with_columns(
-        direction=_direction(batch, form, findings),
-        duration=_duration(batch, form, findings),
-        type=values.on_distinct(values.text(batch["type"]), lambda kinds: values.word(kinds).to_frame()).to_series(),
+        direction=_direction(batch, kind, form, findings), duration=_duration(batch, form, findings), type=kind
     )
     if "lat" in batch:
         lat, lon = values.text(batch["lat"]), values.text(batch["lon"])
@@ -52,7 +52,7 @@ def check_events(batch: Batch, zone: str, grid_m: float) -> tuple[pl.DataFrame, 
     rows = rows.with_columns(time=_time(batch, form.timezone or zone, findings), inferred=False)
     kept, found = findings.close()
     if "area" in batch:
-        pairs = (values.id_text(batch["area"]) + "\n" + values.sound_id(values.id_text(batch["cell"]))).filter(kept)
+        pairs = (values.id_text(batch["area"]) + "\n" + cell).filter(kept)
         found.append(records(AREA_CELL, pairs.drop_nulls().unique().to_frame("key")))
     recorded = rows.drop("caller", "callee").filter(kept)
     if "user" in batch:
@@ -114,7 +114,7 @@ def _time(batch: Batch, zone: str, findings: Findings) -> pl.Series:
     return instant
 
 
-def _direction(batch: Batch, form: EventFormat, findings: Findings) -> pl.Series:
+def _direction(batch: Batch, kind: pl.Series, form: EventFormat, findings: Findings) -> pl.Series:
     codes = dict.fromkeys(_OUT.split(), OUTGOING) | dict.fromkeys(_IN.split(), INCOMING)
     for words, code in ((form.outgoing, OUTGOING), (form.incoming, INCOMING)):
         codes |= dict.fromkeys(values.word(pl.Series(words, dtype=pl.String)), code)
@@ -124,7 +124,7 @@ def _direction(batch: Batch, form: EventFormat, findings: Findings) -> pl.Series
 
     if "direction" not in batch and ("user" in batch or "peer_cell" not in batch):
         # A record type such as MTC says whose record the row is.
-        return values.on_distinct(values.text(batch["type"]), read).to_series().fill_null(UNDIRECTED)
+        return values.on_distinct(kind, read).to_series().fill_null(UNDIRECTED)
     given = values.id_text(batch["direction"])
     return findings.compare("direction", given, values.on_distinct(given, read).to_series()).fill_null(UNDIRECTED)
 

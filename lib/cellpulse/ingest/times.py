@@ -27,7 +27,7 @@ _CLOCK = (
     r"(?:(?<sign>[+-])(?<hours>[01]\d|\d\b)(?::?(?<minutes>[0-5]\d))?)?$"
 )
 _EPOCHS = {r"^\d{9,10}(\.\d+)?$": 1000, r"^\d{13}(\.\d+)?$": 1, r"^\d{16}$": 1e-3, r"^\d{19}$": 1e-6}
-_FIRST_DAY, _LAST_DAY = day_number(date(1753, 1, 1)), day_number(date(9999, 12, 31))
+_FIRST_DAY = day_number(date(1753, 1, 1))
 
 
 @dataclass(frozen=True)

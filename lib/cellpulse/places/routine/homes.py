@@ -35,7 +35,7 @@ def group_events(
 ) -> tuple[Array, Array, Array, Array]:
     """Each event's group; and by user and group, the leading mast, the order of homes and their confidence.
 
-    The order is 0 for the latest home, more for earlier ones, and NaN for no home. Events of no weight are at work.
+    The order is least for the latest home, and NaN for no home. Events of no weight are at work.
     """
     group, shape = np.full(len(own), NO_GROUP, np.int32), (len(offsets) - 1, MAX_GROUPS)
     leaders, order, confidence = np.zeros(shape, np.int32), np.full(shape, np.nan), np.full(shape, np.nan)
@@ -130,7 +130,7 @@ def _rank_homes(
     order: Array, confidence: Array, group: Array, groups: int, weight: Array, day: Array, stay: float
 ) -> None:
     """The heaviest group is a home, and so is any that it replaced or was replaced by."""
-    scores, main, latest, runner_up = np.zeros(groups + 1), 0, 0, 0.0
+    scores, main, runner_up = np.zeros(groups + 1), 0, 0.0
     for event in range(len(group)):
         scores[group[event]] += weight[event]
     for one in range(groups):
@@ -141,11 +141,10 @@ def _rank_homes(
             arrived = _move(group, weight, day, main, one, stay, _APART)
             left = _move(group, weight, day, one, main, stay, _APART)
             if arrived or left:
-                order[one], latest = -arrived if arrived else len(group) - left, max(latest, arrived)
+                order[one] = -arrived if arrived else len(group) - left
         if math.isnan(order[one]):
             runner_up = max(runner_up, scores[one])
     for one in range(groups):
-        order[one] += latest
         if not math.isnan(order[one]):
             lead = (scores[one] - runner_up) / math.sqrt(scores[one] + runner_up + 1)
             confidence[one] = 0.5 + 0.5 * math.erf(lead / math.sqrt(2))

@@ -32,10 +32,15 @@ def slots_of(hour: Array, is_day_off: Array, follows_day_off: Array) -> Array:
     return (hour + 24 * is_day_off + 48 * follows_day_off).astype(np.int8)
 
 
+def _every_slot() -> tuple[Array, Array, Array]:
+    """The inverse of `slots_of`."""
+    slot = np.arange(SLOTS)
+    return slot % 24, slot // 24 % 2 == 1, slot >= 48
+
+
 def shift_table(office_hours: tuple[int, int]) -> tuple[Array, Array]:
     """Each slot's phase under each shift, and the log of each shift's prior. A shift belongs to the day it starts."""
-    slot = np.arange(SLOTS)
-    hour, today_off, yesterday_off = slot % 24, slot // 24 % 2 == 1, slot >= 48
+    hour, today_off, yesterday_off = _every_slot()
     shifts = ((*office_hours, _OFFICE_SHARE), *_OTHER_SHIFTS)
     phases = []
     for start, end, _ in shifts:
@@ -47,8 +52,7 @@ def shift_table(office_hours: tuple[int, int]) -> tuple[Array, Array]:
 
 def weeknights() -> Array:
     """The slots in which a home's masts are sure to be used: nights of working days, but not after a day off."""
-    slot = np.arange(SLOTS)
-    hour, today_off, yesterday_off = slot % 24, slot // 24 % 2 == 1, slot >= 48
+    hour, today_off, yesterday_off = _every_slot()
     return (_OUT[hour] < 0.2) & ~today_off & ~(yesterday_off & (hour < 12))
 
 
