@@ -6,6 +6,9 @@ import polars as pl
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from cellpulse.behaviour.model import SegmentModel
+from cellpulse.behaviour.step import features, segments
+from cellpulse.behaviour.transforms import assign_segments, fit_segments, smoothed_tracks, user_features
 from cellpulse.config import load_settings
 from cellpulse.errors import CellpulseError
 from cellpulse.ingest.cells import read_cells
@@ -30,19 +33,26 @@ __all__ = [
     "CellpulseError",
     "Histories",
     "Places",
+    "SegmentModel",
     "Settings",
     "Simulation",
     "Workspace",
+    "assign_segments",
+    "features",
     "find_places",
+    "fit_segments",
     "flat_events",
     "group_events",
     "ingest",
     "load_settings",
     "open_histories",
     "places",
+    "segments",
     "simulate",
     "simulate_country",
+    "smoothed_tracks",
     "start_spark",
+    "user_features",
 ]
 
 
@@ -68,6 +78,7 @@ def group_events(events: DataFrame, cells: DataFrame | None, settings: Settings)
         cell_keys=read.cell_keys,
         cell_table=cells_read.table if cells_read else pl.DataFrame(schema=CELL_TABLE),
         has_cells=not rows.where(F.col("has_cell")).isEmpty(),
+        has_call_ids=any("call_id" in source.layout.mapping for source in read.inspection.sources),
         grid_m=settings.store.grid_m,
         settings=settings,
     )

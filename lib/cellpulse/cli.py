@@ -111,6 +111,22 @@ def ingest(events: Sequence[str], cells: Sequence[str], **options: Any) -> None:
 
 
 @_command(_ANALYSIS)
+def features(**options: Any) -> None:
+    """Describe each subscriber by 50 features."""
+    from cellpulse.behaviour import step
+
+    _execute(step.features, options)
+
+
+@_command([click.option("--model", metavar="FILE", help="Apply the segment_model.json of an earlier run."), *_ANALYSIS])
+def segments(model: str | None, **options: Any) -> None:
+    """Correlate and compress the features, and group people into segments."""
+    from cellpulse.behaviour import step
+
+    _execute(lambda workspace, settings: step.segments(workspace, settings, model), options)
+
+
+@_command(_ANALYSIS)
 def places(**options: Any) -> None:
     """Find each person's home, workplace and other places."""
     from cellpulse.places import step

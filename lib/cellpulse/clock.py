@@ -42,6 +42,11 @@ def hour_of_week(wall: Array) -> Array:
     return (wall // HOUR_MS + 72) % WEEK_HOURS
 
 
+def within_hours(hour: Array, span: tuple[int, int]) -> Array:
+    """The span may cross midnight, as 20 to 7 does."""
+    return (hour - span[0]) % 24 < (span[1] - span[0]) % 24
+
+
 def period_start(day: Array, period: Period) -> Array:
     """The first day of the period that holds each day."""
     if period == "month":

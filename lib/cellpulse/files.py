@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from cellpulse.errors import InputError, WorkspaceError
@@ -69,6 +70,12 @@ class Files:
             found.update({file.path: file for file in files})
         return [found[path] for path in sorted(found)]
 
+    def one(self, path: str | os.PathLike[str]) -> File:
+        first, *others = self.find(path)
+        if others:
+            raise InputError(f"{path} names {len(others) + 1:,} files. Give one.")
+        return first
+
     def names(self, folder: str) -> list[str]:
         system, location = self._locate(folder)
         if not system.exists(location):
@@ -102,6 +109,19 @@ class Files:
         finally:
             stream.close()
 
+    def create(self, path: str, data: bytes) -> bool:
+        """Write a file unless it exists."""
+        system, location = self._locate(path)
+        try:
+            stream = system.create(location, False)
+            stream.write(data)
+            stream.close()
+        except Py4JJavaError as error:
+            if not re.search("AlreadyExists|AlreadyBeingCreated|RemoteFileChanged", str(error.java_exception)):
+                raise
+            return False
+        return True
+
     def make_private_folder(self, path: str) -> None:
         system, location = self._locate(path)
         if not system.exists(location) and not system.mkdirs(location, self._permission("700")):
@@ -112,9 +132,10 @@ class Files:
         if not system.rename(location, self._new_path(target)):
             raise WorkspaceError(f"Cannot move {shown(source)} to {shown(target)}.")
 
-    def delete(self, path: str) -> None:
+    def delete(self, path: str, *, only_if_empty: bool = False) -> None:
         system, location = self._locate(path)
-        system.delete(location, True)
+        if not (only_if_empty and self.names(path)):
+            system.delete(location, True)
 
     def _glob(self, system: Any, pattern: Any) -> list[Any]:
         """Hadoop's own glob fails on a colon in a file's name, as in a time of day, so the last step is ours."""

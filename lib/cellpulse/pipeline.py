@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cellpulse.behaviour.step import features, segments
 from cellpulse.errors import NoDataError
 from cellpulse.files import Paths
 from cellpulse.ingest.step import ingest
@@ -16,10 +17,12 @@ _DEMO_ZONE = "Europe/Lisbon"
 def run(workspace: Workspace, settings: Settings, events: Paths = (), cells: Paths = ()) -> Iterator[str]:
     """Ingest the files, then do each step that they allow."""
     yield from ingest(workspace, settings, events, cells).lines()
-    try:
-        yield from places(workspace, settings)
-    except NoDataError as reason:
-        yield f"Skipped places. {reason}"
+    for step in (features, segments, places):
+        try:
+            yield from step(workspace, settings)
+        except NoDataError as reason:
+            yield f"Skipped {step.__name__}. {reason}"
+    yield f"The results are in {workspace}/restricted/, and what may be handed out in {workspace}/public/."
 
 
 def demo(workspace: Workspace, settings: Settings) -> Iterator[str]:

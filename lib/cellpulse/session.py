@@ -20,6 +20,15 @@ _DEFAULTS = {
     "spark.hadoop.fs.permissions.umask-mode": "077",
     # Spark runs a task on each core already.
     "spark.executorEnv.POLARS_MAX_THREADS": "1",
+    "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",
+    # The store's rows are large, and small batches of them stay in the processor's cache.
+    "spark.sql.parquet.columnarReaderBatchSize": "256",
+    "spark.sql.execution.arrow.maxBytesPerBatch": "8m",
+    "spark.shuffle.file.buffer": "1m",
+    "spark.buffer.size": str(2**20),
+    # Otherwise each batch's arrays are handed back to the system, and their pages faulted in again.
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(2**25),
 }
 _LOG4J = """
 rootLogger.level = warn
@@ -53,6 +62,16 @@ def task_count(spark: SparkSession, at_least: float) -> int:
     """Rounded up to the same number of tasks for each core."""
     cores = spark.sparkContext.defaultParallelism
     return cores * max(1, math.ceil(at_least / cores))
+
+
+@contextmanager
+def session_setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
+    before = spark.conf.get(key)
+    spark.conf.set(key, value)
+    try:
+        yield
+    finally:
+        spark.conf.set(key, str(before))
 
 
 def _create(defaults: dict[str, str]) -> SparkSession:

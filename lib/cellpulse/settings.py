@@ -132,6 +132,26 @@ class AnalysisSettings(Section):
         return self
 
 
+class DisclosureSettings(Section):
+    threshold: Annotated[int, Field(ge=15)] = 15
+    rounding: Annotated[int, Field(ge=5)] = 5
+
+
+class FeatureSettings(Section):
+    min_events: Count = 10
+    smoothing_min: Annotated[float, Field(ge=0, le=1440)] = 30
+    night_hours: Hours = (20, 7)
+    max_leg_gap_s: NonNegative = 300
+
+
+class SegmentSettings(Section):
+    sample: Annotated[int, Field(ge=10, le=500_000)] = 100_000
+    radius: Annotated[float, Field(ge=0.01)] | None = None
+    squash: Annotated[float, Field(ge=1)] = 1.5
+    accept_ratio: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    reject_ratio: Annotated[float, Field(gt=0, lt=1)] = 0.15
+
+
 class PaperSettings(Section):
     min_events_per_day: NonNegative = 1
     max_gap_hours: Positive = 24
@@ -184,5 +204,8 @@ class Settings(Section):
     quality: QualitySettings = QualitySettings()
     network: NetworkSettings = NetworkSettings()
     analysis: AnalysisSettings = AnalysisSettings()
+    disclosure: DisclosureSettings = DisclosureSettings()
+    features: FeatureSettings = FeatureSettings()
+    segments: SegmentSettings = SegmentSettings()
     places: PlacesSettings = PlacesSettings()
     simulate: SimulateSettings = SimulateSettings()

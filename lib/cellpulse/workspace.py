@@ -4,21 +4,29 @@ import io
 import json
 import os
 import re
+import threading
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 import pandas as pd
 import polars as pl
+from pydantic import BaseModel
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
-from cellpulse import __version__
+from cellpulse import __version__, lock
 from cellpulse.errors import WorkspaceError
 from cellpulse.files import Files, literal, shown
 from cellpulse.store.manifest import FORMAT_VERSION, Manifest
 from cellpulse.store.packing import ROW_SCHEMA
+from cellpulse.swap import settle, swap
 
 Table = DataFrame | pl.DataFrame
+_STAGING, _RECORDS = "_staging", "restricted/_steps"
 _MANIFEST = re.compile(r"manifest-(\d+)\.json")
 _GENERATION = re.compile(r"g(\d{8})-[0-9a-f]{8}")
 _REJECTED = "restricted/rejected"
@@ -33,11 +41,42 @@ _STORE_OPTIONS = {
 }
 
 
+class StepRecord(BaseModel):
+    """What a step's outputs were made from."""
+
+    # Differs for every run, so that the steps built on this one notice a change.
+    run: str
+    stamp: dict[str, Any]
+    # The settings that the user chose, by their dotted names.
+    given: dict[str, Any]
+    period: tuple[date, date] | None
+    outputs: list[str]
+    summary: list[str]
+
+
+@dataclass(frozen=True)
+class Change:
+    """Outputs that are staged in `folder`, by their paths in the workspace."""
+
+    workspace: "Workspace"
+    folder: str
+    paths: list[str] = field(default_factory=list)
+
+    def put(self, path: str, output: Table | bytes) -> None:
+        self.workspace._write(output, f"{self.folder}/{path}")
+        self.paths.append(path)
+
+    def read(self, path: str, schema: StructType) -> DataFrame:
+        return self.workspace.spark.read.schema(schema).parquet(literal(f"{self.folder}/{path}"))
+
+
 class Workspace:
     def __init__(self, spark: SparkSession, path: str | os.PathLike[str]) -> None:
         self.spark = spark
         self.files = Files(spark)
         self.root = self.files.qualified(path)
+        self._turn = threading.RLock()
+        self._confirm_lock: lock.Confirm | None = None
 
     def __str__(self) -> str:
         return shown(self.root)
@@ -48,23 +87,49 @@ class Workspace:
             raise WorkspaceError(f"{self} has no table restricted/{name}. Run the step that writes it.")
         return self.spark.read.parquet(literal(self._path("restricted", name)))
 
-    def write_tables(self, tables: Mapping[str, Table | None], stamp: Mapping[str, Any]) -> None:
-        """Stage the tables of one step, then swap them into `restricted/`. None removes a table."""
-        staging = self._private("restricted", f"_staging-{uuid.uuid4().hex}")
-        note = json.dumps({"cellpulse": __version__, **stamp}, indent=1, default=str).encode()
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait until no other command uses the workspace, and settle what a killed one left."""
+        with self._turn:
+            if self._confirm_lock:
+                yield
+                return
+            with lock.hold(self.files, self.root) as self._confirm_lock:
+                try:
+                    for name in self.files.names(self._path(_STAGING)):
+                        settle(self.files, self._path(_STAGING, name), self.root)
+                    yield
+                finally:
+                    self._confirm_lock = None
+
+    @contextmanager
+    def change(self) -> Iterator[Change]:
+        """A place to stage outputs. They are dropped unless the change is committed."""
+        change = Change(self, self._private(_STAGING, uuid.uuid4().hex))
         try:
-            for name, table in tables.items():
-                if table is not None:
-                    self._write(table, f"{staging}/{name}")
-                    self.files.write(f"{staging}/{name}/_stamp.json", note)
-            for name, table in tables.items():
-                target = self._path("restricted", name)
-                if self.files.exists(target):
-                    self.files.move(target, f"{staging}/_old-{name}")
-                if table is not None:
-                    self.files.move(f"{staging}/{name}", target)
+            yield change
         finally:
-            self.files.delete(staging)
+            settle(self.files, change.folder, self.root)
+            self.files.delete(self._path(_STAGING), only_if_empty=True)
+
+    def step_record(self, step: str) -> StepRecord | None:
+        path = self._path(_RECORDS, f"{step}.json")
+        return StepRecord.model_validate_json(self.files.read(path)) if self.files.exists(path) else None
+
+    def has_outputs(self, record: StepRecord) -> bool:
+        return all(self.files.exists(self._path(path)) for path in record.outputs)
+
+    def commit_step(self, step: str, change: Change, record: StepRecord) -> None:
+        """Swap in a step's outputs, then its record. What it wrote last time and not now goes."""
+        removed = []
+        for name in self.files.names(self._path(_RECORDS)):
+            other = self.step_record(name.removesuffix(".json"))
+            if other and (name == f"{step}.json" or set(other.outputs) & set(record.outputs)):
+                removed.append(f"{_RECORDS}/{name}")
+                removed += [path for path in other.outputs if name == f"{step}.json" and path not in record.outputs]
+        change.put(f"{_RECORDS}/{step}.json", record.model_dump_json(indent=1).encode())
+        self._still_locked()
+        swap(self.files, change.folder, self.root, change.paths, removed)
 
     def write_simulation(self, events: DataFrame, cells: pd.DataFrame, truth: Mapping[str, Table], form: str) -> None:
         """Write `events/`, `cells.csv` and `truth/`, replacing an earlier simulation and nothing else."""
@@ -135,6 +200,7 @@ class Workspace:
         self._write(rejected, staged)
         draft = self._path("store", generation, "manifest.json")
         self.files.write(draft, manifest.model_dump_json().encode())
+        self._still_locked()
         current = self.manifest()
         if (current.generation if current else 0) != manifest.generation - 1:
             raise WorkspaceError(f"Another ingest changed {self} meanwhile. Nothing was stored; run this again.")
@@ -167,8 +233,14 @@ class Workspace:
         elif path not in used:
             self.files.delete(self._path("store", path))
 
-    def _write(self, table: Table, folder: str) -> None:
-        if isinstance(table, pl.DataFrame):
+    def _still_locked(self) -> None:
+        assert self._confirm_lock, "only a holder of the lock may commit"
+        self._confirm_lock()
+
+    def _write(self, table: Table | bytes, folder: str) -> None:
+        if isinstance(table, bytes):
+            self.files.write(folder, table)
+        elif isinstance(table, pl.DataFrame):
             self.files.write(f"{folder}/part-00000.parquet", _parquet_bytes(table))
         else:
             table.write.mode("overwrite").parquet(folder)

@@ -1,6 +1,7 @@
 """The `ingest` step: adds event files and a cell table to a workspace's store, all or nothing."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
 
@@ -8,7 +9,7 @@ import polars as pl
 from pyspark.sql import DataFrame, Observation
 from pyspark.sql import functions as F
 
-from cellpulse.clock import Calendar, day_number
+from cellpulse.clock import day_number
 from cellpulse.errors import InputError, SettingsError, WorkspaceError
 from cellpulse.files import File, Paths, shown
 from cellpulse.ingest.cell_checks import accumulate
@@ -18,12 +19,14 @@ from cellpulse.ingest.columns import Format
 from cellpulse.ingest.events import EventsRead, read_events, shard_count
 from cellpulse.ingest.inspection import Inspection
 from cellpulse.ingest.memory import remember
-from cellpulse.ingest.quality import count_days, quality_table
+from cellpulse.ingest.quality import count_days
+from cellpulse.ingest.quality_step import write_quality
 from cellpulse.ingest.sources import file_sources
-from cellpulse.ingest.summary import IngestSummary, input_notes, quality_notes
+from cellpulse.ingest.summary import IngestSummary, input_notes
 from cellpulse.ingest.transforms import merge_rows, rejected_rows
 from cellpulse.progress import stage
 from cellpulse.settings import Settings, StoreSettings
+from cellpulse.steps import exclusive
 from cellpulse.store.manifest import Manifest, StoredPeriod
 from cellpulse.store.reading import histories_of, read_cell_keys, read_cell_table, refuse_other_zone
 from cellpulse.workspace import Workspace
@@ -31,6 +34,7 @@ from cellpulse.workspace import Workspace
 _LONGEST_PERIOD = timedelta(days=30)
 
 
+@exclusive
 def ingest(workspace: Workspace, settings: Settings, events: Paths = (), cells: Paths = ()) -> IngestSummary:
     """Check the files, folders or globs and add them to the store. Either kind may be left out."""
     run = _Ingest(workspace, settings)
@@ -108,12 +112,9 @@ class _Ingest:
             self._recount(stale)
         self.summary.used = sum(day.recorded for day in manifest.days().values()) - recorded_before
         self.summary.repeated = (self.events.inspection.passed if self.events else 0) - self.summary.used
+        manifest.rejected = dict(Counter(manifest.rejected) + Counter(self.summary.rejected))
         self.workspace.commit(manifest, self.generation, self._rejected())
-        calendar = Calendar(manifest.timezone, self.settings.calendar)
-        quality = quality_table(manifest, calendar, self.settings.quality.unusual_volume_ratio)
-        stamp = {"store_generation": manifest.generation, "quality": self.settings.quality.model_dump()}
-        self.workspace.write_tables({"quality": quality}, stamp)
-        self.summary.notes += quality_notes(quality)
+        self.summary.notes += write_quality(self.workspace, manifest, self.settings)
         return self.summary
 
     def _merge(self, events: EventsRead) -> list[date]:
@@ -124,13 +125,18 @@ class _Ingest:
         )
         seen = Observation()
         rows = merge_rows(events.inspection.records, stored, events.cell_keys, events.shards).observe(
-            seen, F.max("part").alias("last_part"), F.max("has_cell").alias("has_cells")
+            seen,
+            F.max("part").alias("last_part"),
+            F.max("has_cell").alias("has_cells"),
+            F.max(F.length("call_id") > F.col("events")).alias("has_call_ids"),
         )
         with stage(self.spark, "Grouping events by user"):
             prefix = self.workspace.write_rows(rows, self.generation)
         for start in touched:
             folder = f"{prefix}{day_number(start)}"
-            manifest.periods[start] = StoredPeriod(folder=folder, has_split_users=seen.get["last_part"] > 0)
+            manifest.periods[start] = StoredPeriod(
+                folder=folder, has_split_users=seen.get["last_part"] > 0, has_call_ids=seen.get["has_call_ids"]
+            )
         manifest.has_cells |= seen.get["has_cells"]
         manifest.cell_keys = self.workspace.write_small(events.cell_keys.to_frame(), self.generation, "cell_keys")
         for day, count in events.rows_by_day.items():

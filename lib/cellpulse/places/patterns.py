@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellpulse.clock import WEEK_HOURS, Calendar
+from cellpulse.clock import WEEK_HOURS, Calendar, within_hours
 from cellpulse.kernels import Array
 from cellpulse.places.found import HOME, OTHER, WORK
 from cellpulse.settings import PlacesSettings
@@ -26,11 +26,9 @@ class Week:
     def of(cls, calendar: Calendar, settings: PlacesSettings) -> "Week":
         day, hour = np.divmod(np.arange(WEEK_HOURS), 24)
         working = ~calendar.is_weekend(day)
-        return cls(_between(hour, settings.office_hours) & working, _between(hour, settings.night_hours) & working)
-
-
-def _between(hour: Array, span: tuple[int, int]) -> Array:
-    return (hour - span[0]) % 24 < (span[1] - span[0]) % 24
+        return cls(
+            within_hours(hour, settings.office_hours) & working, within_hours(hour, settings.night_hours) & working
+        )
 
 
 def shapes(patterns: Array) -> Array:

@@ -7,37 +7,57 @@ import polars as pl
 from cellpulse.network.table import mast_table
 from cellpulse.places.found import HOME, WORK
 from cellpulse.places.transforms import Places, find_places
-from cellpulse.progress import stage
+from cellpulse.public.density import density_grid, square_km
+from cellpulse.public.gate import SUBSCRIBERS, Figures, resting_on
 from cellpulse.settings import Settings
-from cellpulse.store.reading import open_histories, stored_manifest
+from cellpulse.steps import Outputs, exclusive, store_step
+from cellpulse.store.reading import open_histories
 from cellpulse.workspace import Workspace
 
 
+@exclusive
 def places(workspace: Workspace, settings: Settings) -> list[str]:
     """Find the places in a workspace's store and write their tables. Returns a summary in words."""
-    generation, histories = stored_manifest(workspace).generation, open_histories(workspace, settings)
-    stamp = {"store_generation": generation, "from": histories.days[0], "to": histories.days[-1]}
-    stamp |= settings.model_dump(include={"calendar", "quality", "network", "analysis", "places"})
-    with stage(workspace.spark, f"Finding places from {histories.days[0]} to {histories.days[-1]}"):
+
+    def work(out: Outputs) -> Iterator[str]:
+        histories = open_histories(workspace, settings)
         found = find_places(histories)
-        try:
-            workspace.write_tables(
-                {
-                    "places": found.places,
-                    "place_combinations": found.combinations,
-                    "place_rhythms": found.rhythms,
-                    "place_time_shares": found.time_shares,
-                    "place_clusters": found.clusters,
-                    "masts": mast_table(histories.masts, settings.network),
-                },
-                stamp,
-            )
-        finally:
-            found.release()
-    return list(_summary(found, workspace, settings))
+        out.cleanup.callback(found.release)
+        out.table("places", found.places)
+        out.keep(
+            place_combinations=found.combinations,
+            place_rhythms=found.rhythms,
+            place_time_shares=found.time_shares,
+            place_clusters=found.clusters,
+            masts=mast_table(histories.masts, settings.network),
+        )
+        out.publish("place_density.geojson", density_grid(found.places, square_km(histories.masts.xy)))
+        for name, figures in _public(found).items():
+            out.publish(name, figures)
+        return _summary(found, settings)
+
+    return store_step("places", workspace, settings, ["places"]).perform("Finding places", work)
 
 
-def _summary(found: Places, workspace: Workspace, settings: Settings) -> Iterator[str]:
+def _public(found: Places) -> dict[str, Figures]:
+    people, events, hour = pl.col(SUBSCRIBERS), pl.col("events"), "hour_of_week"
+    return {
+        "place_combinations.csv": Figures(
+            found.combinations,
+            ("homes", "workplaces", "others"),
+            resting_on(SUBSCRIBERS),
+            derived={"share": people / people.sum()},
+        ),
+        "place_rhythms.csv": Figures(
+            found.rhythms,
+            ("grouping", "group", hour),
+            resting_on("events"),
+            derived={"share": events / events.sum().over("grouping", "group")},
+        ),
+    }
+
+
+def _summary(found: Places, settings: Settings) -> Iterator[str]:
     table, people = found.combinations, pl.col("subscribers")
     needs = f"{settings.places.routine.min_events} located events"
     if settings.places.method == "paper":
@@ -56,4 +76,3 @@ def _summary(found: Places, workspace: Workspace, settings: Settings) -> Iterato
     yield f"Places: {places:,} for {total:,} people{drawn} who have {needs}; {shares}."
     home, work = (found.time_shares.filter(label=label)["share"].mean() or 0 for label in (HOME, WORK))
     yield f"Of the time at these places, {home:.0%} is at home and {work:.0%} at work."  # type: ignore[str-bytes-safe]
-    yield f"The tables are in {workspace}/restricted/."

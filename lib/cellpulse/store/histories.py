@@ -16,7 +16,8 @@ from cellpulse.clock import DAY_MS, Calendar, day_number, to_instant
 from cellpulse.network.antennas import Antennas, build_antennas
 from cellpulse.network.masts import Masts, merge_antennas
 from cellpulse.session import task_count
-from cellpulse.settings import Settings
+from cellpulse.settings import AnalysisSettings, Settings
+from cellpulse.store.links import Links, link_parcels, row_key, user_shard
 from cellpulse.store.users import Users, unpack_users, whole_users
 
 # Parties are all who have an event. Subscribers leave out other networks' customers; people, machines too.
@@ -40,8 +41,11 @@ class Histories:
     cell_keys: pl.Series
     cell_table: pl.DataFrame
     has_cells: bool
+    has_call_ids: bool
     grid_m: float
     settings: Settings
+    # Parcels that fill in `peer_cell` on reading; see `with_linked_legs`.
+    links: DataFrame | None = None
 
     @property
     def partitions(self) -> int:
@@ -71,25 +75,39 @@ class Histories:
         first, last = day_number(self.days[0]), day_number(self.days[-1])
         zone, has_cells = self.zone, self.has_cells
         machine_limit = self.settings.quality.machine_events_per_day
-        antennas = self.antennas
+        antennas, linked = self.antennas, self.links is not None and "peer_cell" in fields
 
         # PySpark broadcasts a large closure, so each worker gets the network once.
         def run(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+            links, batches = Links.take(batches) if linked else (None, batches)
             for rows in whole_users(batches):
                 users = unpack_users(rows, antennas, zone)
+                if links:
+                    users.fields["peer_cell"] = links.fill(rows, users["peer_cell"])
                 users = users.with_events((users.day >= first) & (users.day <= last))
                 wanted = users.has_cell.copy() if has_cells and who != "parties" else np.ones(len(users), bool)
                 if who == "people":
                     wanted &= ~users.machine_like(machine_limit)
-                if wanted.any():
-                    yield kernel(users.only(wanted))
+                if wanted.any() and len(result := kernel(users.only(wanted))):
+                    yield result
 
-        columns = ["user", "events", "has_cell", "time", "cell", *fields]
-        rows = self._sampled()
-        if not self.one_row_each:
-            rows = rows.select(*columns, "period", "part").repartition(self.partitions, "user")
-            rows = rows.sortWithinPartitions("user", "period", "part")
-        return rows.select(columns).mapInPandas(run, schema)
+        columns = (F.col(name.removesuffix("_key")).alias(name) for name in ("time", "cell", *fields))
+        rows = self._sampled().select("user", "period", "part", "events", "has_cell", *columns)
+        if self.links is not None and linked:
+            # Through pandas, a column of integers with nulls would lose digits.
+            parcels = self.links.withColumns({"row": F.lit(0), "events": F.lit(0), "has_cell": F.lit(False)})
+            rows = rows.select("*", row_key(), user_shard(self.partitions)).unionByName(parcels, True)
+            rows = rows.repartitionById(self.partitions, "shard").sortWithinPartitions("user", "period", "part")
+        elif not self.one_row_each:
+            rows = rows.repartition(self.partitions, "user").sortWithinPartitions("user", "period", "part")
+        return rows.drop("period", "part", "shard").mapInPandas(run, schema)
+
+    def with_linked_legs(self, max_gap_s: float) -> "Histories":
+        """The same, with `peer_cell` filled in from the other leg of each call. Legs outside the sample count too."""
+        if not (self.has_call_ids and len(self.masts)):
+            return self
+        whole = replace(self, settings=self.settings.model_copy(update={"analysis": AnalysisSettings()}))
+        return replace(self, links=link_parcels(self.rows, whole.partitions, self.partitions, max_gap_s))
 
     def thinned(self, events: int) -> "Histories":
         """The same, with the sample of users cut to hold about this many events at most."""

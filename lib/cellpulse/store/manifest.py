@@ -30,6 +30,7 @@ class DayCounts(BaseModel):
 class StoredPeriod(BaseModel):
     folder: str
     has_split_users: bool = False
+    has_call_ids: bool = True
     days: dict[date, DayCounts] = {}
 
     @property
@@ -58,6 +59,7 @@ class Manifest(BaseModel):
     machine_events_per_day: float = 0
     # Rows that passed the checks, repeats included.
     rows_by_day: dict[date, int] = {}
+    rejected: dict[str, int] = {}
     sources: list[KnownSource] = []
     # By a digest of each ingested file's path and size: its time, and a digest of the settings that read it.
     ingested: dict[str, tuple[int, str]] = {}

@@ -11,10 +11,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cellpulse.kernels import Array, offsets_of, owners, ranks_within
+from cellpulse.kernels import Array, jit, offsets_of, owners, ranks_within
 
 MAX_ROW_EVENTS = 100_000
 NO_CELL = -1
+NO_KEY = 0
 OUTGOING, INCOMING, UNDIRECTED = 1, -1, 0
 NUMBERS: dict[str, np.dtype[np.generic]] = {
     "time": np.dtype("<i8"),
@@ -66,6 +67,37 @@ def unpack(field: str, packed: Iterable[bytes]) -> Array | pl.Series:
     present = np.packbits(np.diff(bounds) > 0, bitorder="little")
     buffers = [pa.py_buffer(array) for array in (present, bounds, raw[raw != _END])]
     return pl.Series(field, pa.Array.from_buffers(pa.large_string(), len(ends), buffers))
+
+
+def text_keys(data: bytes | memoryview, count: int) -> Array:
+    """A 64-bit hash of each of `count` packed texts, for comparing them without making strings. Empty is NO_KEY."""
+    keys = np.zeros(count, np.uint64)
+    if len(data) > count:
+        _hash_texts(np.frombuffer(data, np.uint8), keys)
+    return keys
+
+
+@jit
+def _hash_texts(data: Array, keys: Array) -> None:
+    at = 0
+    for text in range(len(keys)):
+        key, word, filled = np.uint64(0), np.uint64(0), 0
+        while data[at] != _END:
+            word = word << np.uint64(8) | np.uint64(data[at])
+            at += 1
+            filled += 1
+            if filled % 8 == 0:
+                key, word = _scramble(key ^ word), np.uint64(0)
+        keys[text] = _scramble(key + np.uint64(filled) ^ _scramble(word))
+        at += 1
+
+
+@jit
+def _scramble(bits: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser, which keeps 0."""
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
 
 
 def _slices(data: pa.Buffer, bounds: Array) -> pa.Array:

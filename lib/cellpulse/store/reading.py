@@ -15,16 +15,15 @@ from cellpulse.workspace import Workspace
 
 def open_histories(workspace: Workspace, settings: Settings) -> Histories:
     """The stored events in the range and sample of `settings.analysis`."""
+    return histories_of(workspace, *chosen_periods(workspace, settings), settings)
+
+
+def chosen_periods(workspace: Workspace, settings: Settings) -> tuple[Manifest, list[date], list[date]]:
+    """The store's state, the analysed days, and the first day of each period that holds any of them."""
     manifest = stored_manifest(workspace)
     refuse_other_zone(workspace, manifest, settings)
     days = analysed_days(list(manifest.days()), settings.analysis)
-    return histories_of(
-        workspace,
-        manifest,
-        days,
-        [start for start, period in manifest.periods.items() if period.days.keys() & days],
-        settings,
-    )
+    return manifest, days, sorted(start for start, period in manifest.periods.items() if period.days.keys() & days)
 
 
 def histories_of(
@@ -40,6 +39,7 @@ def histories_of(
         cell_keys=read_cell_keys(workspace, manifest),
         cell_table=read_cell_table(workspace, manifest),
         has_cells=manifest.has_cells,
+        has_call_ids=any(period.has_call_ids for period in periods),
         grid_m=manifest.layout.grid_m,
         settings=settings,
     )

@@ -11,14 +11,15 @@ import pandas as pd
 from cellpulse.clock import DAY_MS, to_wall
 from cellpulse.kernels import Array, offsets_of, run_starts
 from cellpulse.network.antennas import Antennas
-from cellpulse.store.packing import FIELDS, unpack
+from cellpulse.store.packing import FIELDS, TEXTS, text_keys, unpack
 
 
 @dataclass
 class Users:
     """The events of `ids[i]` are `offsets[i]:offsets[i + 1]` of each field, in time order. Each has at least one.
 
-    Besides the stored fields that were asked for, there are `wall` (local time) and `antenna`.
+    Besides the stored fields that were asked for, there are `wall` (local time) and `antenna`. A text field that
+    is asked for as `peer_key`, say, comes as hashes.
     """
 
     ids: Array
@@ -86,6 +87,9 @@ def unpack_users(rows: pd.DataFrame, antennas: Antennas, zone: str) -> Users:
     ids = rows["user"].to_numpy()
     starts = np.flatnonzero(run_starts(ids))
     fields: dict[str, Any] = {name: unpack(name, rows[name].to_numpy()) for name in FIELDS if name in rows}
+    for name in (f"{text}_key" for text in TEXTS):
+        if name in rows:
+            fields[name] = text_keys(b"".join(rows[name].to_numpy()), len(fields["time"]))
     fields["wall"] = to_wall(fields["time"], zone)
     fields["antenna"] = antennas.locate(fields["cell"], fields["time"])
     sizes = np.add.reduceat(rows["events"].to_numpy(np.int64), starts)

@@ -1,0 +1,133 @@
+"""What every analysis step shares: its stamp, skipping it when it is up to date, and writing its outputs."""
+
+import functools
+import json
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import polars as pl
+from pyspark.sql import DataFrame
+
+from cellpulse import __version__
+from cellpulse.config import dotted, nested
+from cellpulse.files import Paths
+from cellpulse.progress import log, stage
+from cellpulse.public.gate import Figures, release
+from cellpulse.settings import Settings
+from cellpulse.store.reading import chosen_periods
+from cellpulse.workspace import Change, StepRecord, Workspace
+
+# The sections of the settings that decide what any reader of the store sees.
+READING = ("calendar", "quality", "network", "analysis")
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
+
+def exclusive(
+    step: Callable[Concatenate[Workspace, Arguments], Answer],
+) -> Callable[Concatenate[Workspace, Arguments], Answer]:
+    """Run a step with its workspace to itself."""
+
+    @functools.wraps(step)
+    def run(workspace: Workspace, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Answer:
+        with workspace.locked():
+            return step(workspace, *arguments, **keywords)
+
+    return run
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Where a step puts its results. None of them is in place until the step has ended."""
+
+    change: Change
+    settings: Settings
+    cleanup: ExitStack
+
+    def table(self, name: str, rows: DataFrame) -> DataFrame:
+        """Write a table of `restricted/`, and read it back."""
+        self.change.put(f"restricted/{name}", rows)
+        return self.change.read(f"restricted/{name}", rows.schema)
+
+    def keep(self, **tables: pl.DataFrame) -> None:
+        """Write small tables of `restricted/`."""
+        for name, table in tables.items():
+            self.change.put(f"restricted/{name}", table)
+
+    def keep_file(self, name: str, content: bytes) -> None:
+        self.change.put(f"restricted/{name}", content)
+
+    def publish(self, name: str, figures: Figures) -> None:
+        self.change.put(f"public/{name}", release(name, figures, self.settings.disclosure))
+
+    def cached(self, rows: DataFrame) -> DataFrame:
+        """Cached until the step ends."""
+        self.cleanup.callback(rows.unpersist)
+        return rows.persist()
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run of a step. Its outputs depend on nothing but `inputs` and these `sections` of the settings."""
+
+    name: str
+    workspace: Workspace
+    settings: Settings
+    sections: Sequence[str]
+    inputs: Mapping[str, Any]
+    period: tuple[date, date] | None = None
+
+    def perform(self, title: str, work: Callable[[Outputs], Iterable[str]]) -> list[str]:
+        """Do the work, unless its outputs are up to date. Returns its summary in words."""
+        workspace, sections = self.workspace, {*self.sections, "disclosure"}
+        methods = self.settings.model_dump(mode="json", include=sections, by_alias=True)
+        stamp = json.loads(json.dumps({"cellpulse": __version__, "inputs": self.inputs, **methods}, default=str))
+        earlier = workspace.step_record(self.name)
+        if earlier and earlier.stamp == stamp and workspace.has_outputs(earlier):
+            log.info("%s: up to date.", title)
+            return earlier.summary
+        with ExitStack() as cleanup, workspace.change() as change, stage(workspace.spark, title):
+            summary = list(work(Outputs(change, self.settings, cleanup)))
+            if any(path.startswith("public/") for path in change.paths):
+                # These sections hold no path and no id.
+                about = {"cellpulse": __version__, "period": self.period, "settings": dict(dotted(methods))}
+                change.put(f"public/about/{self.name}.json", json.dumps(about, indent=1, default=str).encode())
+            given = self.settings.model_dump(mode="json", include=sections, by_alias=True, exclude_unset=True)
+            record = StepRecord(
+                run=uuid.uuid4().hex,
+                stamp=stamp,
+                given=dict(dotted(given)),
+                period=self.period,
+                outputs=change.paths,
+                summary=summary,
+            )
+            workspace.commit_step(self.name, change, record)
+        return summary
+
+
+def store_step(name: str, workspace: Workspace, settings: Settings, sections: Sequence[str], **inputs: Any) -> Step:
+    """A step that reads the store."""
+    manifest, days, starts = chosen_periods(workspace, settings)
+    store = [*(manifest.periods[start].folder for start in starts), manifest.cell_table]
+    return Step(name, workspace, settings, (*READING, *sections), {"store": store, **inputs}, (days[0], days[-1]))
+
+
+def file_marks(workspace: Workspace, files: Paths) -> list[tuple[str, int, int]]:
+    return [(file.path, file.size, file.modified) for file in workspace.files.find(files)]
+
+
+def built_on(
+    name: str, upstream: Callable[[Workspace, Settings], object], workspace: Workspace, settings: Settings
+) -> tuple[Settings, StepRecord]:
+    """Bring the step `name` up to date, under the settings of its last run overridden by those given now."""
+    if earlier := workspace.step_record(name):
+        given = dict(dotted(settings.model_dump(mode="json", by_alias=True, exclude_unset=True)))
+        settings = Settings.model_validate(nested(earlier.given | given))
+    upstream(workspace, settings)
+    record = workspace.step_record(name)
+    assert record
+    return settings, record
