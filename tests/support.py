@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import json
 import os
 import subprocess
 import sys
@@ -54,6 +55,15 @@ def users_of(walls, antennas):
     fields = {"time": wall, "wall": wall, "antenna": np.concatenate(antennas).astype(np.int32)}
     ids = np.array([str(index) for index in range(len(walls))], object)
     return Users(ids, np.ones(len(ids), bool), offsets_of([len(times) for times in walls]), fields)
+
+
+def geojson(shapes, **properties):
+    """Zones by their id."""
+    features = [
+        {"type": "Feature", "properties": {"zone": zone, **properties}, "geometry": shape.__geo_interface__}
+        for zone, shape in shapes.items()
+    ]
+    return json.dumps({"type": "FeatureCollection", "features": features})
 
 
 def command(*arguments, program=(sys.executable, "-m", "cellpulse"), **options):

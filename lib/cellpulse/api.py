@@ -3,7 +3,7 @@
 from datetime import date
 
 import polars as pl
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from cellpulse.behaviour.model import SegmentModel
@@ -11,8 +11,10 @@ from cellpulse.behaviour.step import features, segments
 from cellpulse.behaviour.transforms import assign_segments, fit_segments, smoothed_tracks, user_features
 from cellpulse.config import load_settings
 from cellpulse.errors import CellpulseError
+from cellpulse.files import Files, Location
 from cellpulse.ingest.cells import read_cells
 from cellpulse.ingest.events import read_events
+from cellpulse.ingest.pseudonyms import read_pseudonyms
 from cellpulse.ingest.sources import frame_source
 from cellpulse.ingest.step import ingest, required_zone
 from cellpulse.ingest.transforms import merge_rows, rejected_rows
@@ -28,6 +30,11 @@ from cellpulse.store.manifest import Manifest
 from cellpulse.store.packing import ROW_SCHEMA
 from cellpulse.store.reading import analysed_days, open_histories
 from cellpulse.workspace import Workspace
+from cellpulse.zones import polygons
+from cellpulse.zones.gravity import fit_gravity
+from cellpulse.zones.polygons import Zones
+from cellpulse.zones.step import gravity, zones
+from cellpulse.zones.transforms import commutes, count_commuting, join_zones
 
 __all__ = [
     "CellpulseError",
@@ -37,23 +44,36 @@ __all__ = [
     "Settings",
     "Simulation",
     "Workspace",
+    "Zones",
     "assign_segments",
+    "commutes",
+    "count_commuting",
     "features",
     "find_places",
+    "fit_gravity",
     "fit_segments",
     "flat_events",
+    "gravity",
     "group_events",
     "ingest",
+    "join_zones",
     "load_settings",
     "open_histories",
     "places",
+    "read_zones",
     "segments",
     "simulate",
     "simulate_country",
     "smoothed_tracks",
     "start_spark",
     "user_features",
+    "zones",
 ]
+
+
+def read_zones(spark: SparkSession, path: Location, settings: Settings) -> Zones:
+    """The polygons in a GeoJSON, GeoPackage or shapefile."""
+    return polygons.read_zones(Files(spark), path, settings.zones)
 
 
 def group_events(events: DataFrame, cells: DataFrame | None, settings: Settings) -> tuple[Histories, DataFrame]:
@@ -66,7 +86,14 @@ def group_events(events: DataFrame, cells: DataFrame | None, settings: Settings)
         None if cells is None else read_cells(spark, [frame_source(cells, settings.cells)], manifest.timezone, [])
     )
     shards = task_count(spark, events.rdd.getNumPartitions() * 2)
-    read = read_events(spark, [frame_source(events, settings.events)], manifest, pl.Series([], dtype=pl.String), shards)
+    read = read_events(
+        spark,
+        [frame_source(events, settings.events)],
+        manifest,
+        pl.Series([], dtype=pl.String),
+        shards,
+        read_pseudonyms(Files(spark), settings),
+    )
     days: list[date] = analysed_days(list(read.rows_by_day), settings.analysis)
     rows = merge_rows(read.inspection.records, spark.createDataFrame([], ROW_SCHEMA), read.cell_keys, shards).persist()
     histories = Histories(

@@ -9,11 +9,11 @@ import click
 from cellpulse import __version__
 
 Decorator = Callable[[Any], Any]
-_PATH_LISTS = ("--events", "--cells")
+_PATH_LISTS = ("--events", "--cells", "--flows")
 
 
 class _Command(click.Command):
-    """Lets --events and --cells take several paths, as a shell's glob gives them."""
+    """Lets --events and its like take several paths, as a shell's glob gives them."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spread: list[str] = []
@@ -32,14 +32,20 @@ def _setting(flag: str, key: str, metavar: str, text: str) -> Decorator:
     return click.option(flag, key.replace(".", "__"), metavar=metavar, help=text)
 
 
-def _paths(flag: str, text: str) -> Decorator:
-    return click.option(flag, multiple=True, metavar="PATH...", help=text)
+def _paths(flag: str, text: str, *, required: bool = False) -> Decorator:
+    return click.option(flag, multiple=True, required=required, metavar="PATH...", help=text)
+
+
+def _zones(*, required: bool) -> Decorator:
+    text = "Polygons with a zone id: GeoJSON, GeoPackage or a shapefile."
+    return click.option("--zones", "polygons", metavar="PATH", required=required, help=text)
 
 
 _INPUT = [
     _paths("--events", "Event files, folders or globs: CSV or Parquet."),
     _paths("--cells", "The cell table: cell, lat, lon."),
     _setting("--timezone", "calendar.timezone", "ZONE", "Where the subscribers live, such as Europe/Lisbon."),
+    _setting("--pseudonym-key", "pseudonyms.key_file", "FILE", "Rename both parties with the secret in this file."),
 ]
 _ANALYSIS = [
     _setting("--from", "analysis.from", "YYYY-MM-DD", "The first local day to analyse."),
@@ -92,13 +98,13 @@ def demo(**options: Any) -> None:
     _execute(pipeline.demo, options)
 
 
-@_command([*_INPUT, *_ANALYSIS])
-def run(events: Sequence[str], cells: Sequence[str], **options: Any) -> None:
+@_command([*_INPUT, _zones(required=False), *_ANALYSIS])
+def run(events: Sequence[str], cells: Sequence[str], polygons: str | None, **options: Any) -> None:
     """Ingest the files, then do every step that they allow."""
     _require_input(events, cells)
     from cellpulse import pipeline
 
-    _execute(lambda workspace, settings: pipeline.run(workspace, settings, events, cells), options)
+    _execute(lambda workspace, settings: pipeline.run(workspace, settings, events, cells, polygons), options)
 
 
 @_command(_INPUT)
@@ -134,12 +140,28 @@ def places(**options: Any) -> None:
     _execute(step.places, options)
 
 
-@_command(_SIMULATION)
-def simulate(**options: Any) -> None:
+@_command([_zones(required=True), *_ANALYSIS])
+def zones(polygons: str, **options: Any) -> None:
+    """Count homes, workplaces and commuters by zone, and fit gravity models."""
+    from cellpulse.zones import step
+
+    _execute(lambda workspace, settings: step.zones(workspace, settings, polygons), options)
+
+
+@_command([_paths("--flows", "A table of origin, destination and commuters.", required=True), _zones(required=True)])
+def gravity(flows: Sequence[str], polygons: str, **options: Any) -> None:
+    """Fit the gravity models to a flow table of your own."""
+    from cellpulse.zones import step
+
+    _execute(lambda workspace, settings: step.gravity(workspace, settings, flows, polygons), options)
+
+
+@_command([*_SIMULATION, _zones(required=False)])
+def simulate(polygons: str | None, **options: Any) -> None:
     """Write a seeded country's events and cells, with their truth."""
     from cellpulse.simulate import step
 
-    _execute(step.simulate, options)
+    _execute(lambda workspace, settings: step.simulate(workspace, settings, polygons), options)
 
 
 def _require_input(events: Sequence[str], cells: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import pathlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,8 @@ from pyspark.sql import SparkSession
 
 from cellpulse.errors import InputError, WorkspaceError
 
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Location = str | os.PathLike[str]
+Paths = Location | Sequence[Location]
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Files:
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
         self._codecs = hadoop.io.compress.CompressionCodecFactory(self._conf)
 
-    def qualified(self, path: str | os.PathLike[str]) -> str:
+    def qualified(self, path: Location) -> str:
         text = os.path.expanduser(path)
         if not re.match(r"/|[\w+.-]+:/", text):
             # Hadoop would take what stands before a colon for a scheme, and the JVM misses a notebook's chdir.
@@ -70,7 +72,7 @@ class Files:
             found.update({file.path: file for file in files})
         return [found[path] for path in sorted(found)]
 
-    def one(self, path: str | os.PathLike[str]) -> File:
+    def one(self, path: Location) -> File:
         first, *others = self.find(path)
         if others:
             raise InputError(f"{path} names {len(others) + 1:,} files. Give one.")
@@ -96,6 +98,16 @@ class Files:
             return bytes(stream.readNBytes(limit))
         finally:
             stream.close()
+
+    def copy_to(self, path: str, folder: pathlib.Path) -> pathlib.Path:
+        """A file on this machine with the same content, for libraries that read no other kind."""
+        local = folder / path.rpartition("/")[2]
+        if path.startswith("file:"):
+            local.symlink_to(shown(path))
+        else:
+            system, location = self._locate(path)
+            system.copyToLocalFile(False, location, self._new_path(f"file:{local}"), True)
+        return local
 
     def open(self, file: File) -> io.RawIOBase:
         system, location = self._locate(file.path)

@@ -1,28 +1,45 @@
 """Several steps in one Spark session. Each function yields its summary as it goes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from cellpulse.behaviour.step import features, segments
 from cellpulse.errors import NoDataError
-from cellpulse.files import Paths
+from cellpulse.files import Location, Paths
 from cellpulse.ingest.step import ingest
 from cellpulse.places.step import places
 from cellpulse.settings import Settings
 from cellpulse.simulate.step import simulate
 from cellpulse.workspace import Workspace
+from cellpulse.zones.step import zones
 
 _DEMO_ZONE = "Europe/Lisbon"
 
 
-def run(workspace: Workspace, settings: Settings, events: Paths = (), cells: Paths = ()) -> Iterator[str]:
+def run(
+    workspace: Workspace, settings: Settings, events: Paths = (), cells: Paths = (), polygons: Location | None = None
+) -> Iterator[str]:
     """Ingest the files, then do each step that they allow."""
+    # A mistyped path should not wait for the ingest to end.
+    workspace.files.find([path for path in (polygons,) if path])
     yield from ingest(workspace, settings, events, cells).lines()
-    for step in (features, segments, places):
+    steps: dict[str, Callable[[], list[str]]] = {
+        "features": lambda: features(workspace, settings),
+        "segments": lambda: segments(workspace, settings),
+        "places": lambda: places(workspace, settings),
+        "zones": lambda: zones(workspace, settings, _given(polygons, "--zones")),
+    }
+    for name, step in steps.items():
         try:
-            yield from step(workspace, settings)
+            yield from step()
         except NoDataError as reason:
-            yield f"Skipped {step.__name__}. {reason}"
+            yield f"Skipped {name}. {reason}"
     yield f"The results are in {workspace}/restricted/, and what may be handed out in {workspace}/public/."
+
+
+def _given(path: Location | None, option: str) -> Location:
+    if not path:
+        raise NoDataError(f"It needs {option}.")
+    return path
 
 
 def demo(workspace: Workspace, settings: Settings) -> Iterator[str]:
@@ -33,4 +50,6 @@ def demo(workspace: Workspace, settings: Settings) -> Iterator[str]:
             update={"calendar": settings.calendar.model_copy(update={"timezone": _DEMO_ZONE})}
         )
     yield from simulate(simulated, settings)
-    yield from run(workspace, settings, [f"{simulated.root}/events"], [f"{simulated.root}/cells.csv"])
+    yield from run(
+        workspace, settings, *(f"{simulated.root}/{name}" for name in ("events", "cells.csv", "zones.geojson"))
+    )

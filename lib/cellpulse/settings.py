@@ -1,7 +1,7 @@
 """Every setting, with its type and default. conf/example.toml explains each one."""
 
 from datetime import date
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -73,15 +73,27 @@ class CellColumns(Section):
     valid_to: Columns = None
 
 
+class FlowColumns(Section):
+    origin: Columns = None
+    destination: Columns = None
+    commuters: Columns = None
+
+
 class FileFormat(Section):
+    section: ClassVar[str]
+    columns: Section
     names: Several[str] = ()
     separator: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
     encoding: Literal["utf-8", "utf-16", "iso-8859-1"] = "utf-8"
+
+
+class DatedFormat(FileFormat):
     time_format: str | None = None
     date_order: DateOrder | None = None
 
 
-class EventFormat(FileFormat):
+class EventFormat(DatedFormat):
+    section = "events"
     columns: EventColumns = EventColumns()
     timezone: Zone | None = None
     decimal_mark: Literal[".", ","] | None = None
@@ -92,8 +104,19 @@ class EventFormat(FileFormat):
     incoming: Several[str] = ()
 
 
-class CellFormat(FileFormat):
+class CellFormat(DatedFormat):
+    section = "cells"
     columns: CellColumns = CellColumns()
+
+
+class FlowFormat(FileFormat):
+    section = "flows"
+    columns: FlowColumns = FlowColumns()
+    decimal_mark: Literal[".", ","] | None = None
+
+
+class PseudonymSettings(Section):
+    key_file: str | None = None
 
 
 class CalendarSettings(Section):
@@ -177,6 +200,22 @@ class PlacesSettings(Section):
     paper: PaperSettings = PaperSettings()
 
 
+class ZoneColumns(Section):
+    zone: str | None = None
+    name: str | None = None
+    population: str | None = None
+
+
+class ZoneSettings(Section):
+    columns: ZoneColumns = ZoneColumns()
+    crs: str | None = None
+    layer: str | None = None
+
+
+class CommutingSettings(Section):
+    regime_split_km: Positive = 150
+
+
 class SimulateSettings(Section):
     users: Annotated[int, Field(ge=20, le=500_000_000)] = 5_000
     masts: Annotated[int, Field(ge=1, le=1_000_000)] = 600
@@ -189,6 +228,8 @@ class SimulateSettings(Section):
     events_per_day: Positive = 7
     jobless_share: Share = 0.4
     shift_share: Share = 0.2
+    other_town_share: Share = 0.12
+    distance_exponent: Positive = 2
     mover_share: Share = 0.02
     path_loss_exponent: Positive = 3.5
     power_db: NonNegative = 2
@@ -200,6 +241,7 @@ class Settings(Section):
     calendar: CalendarSettings = CalendarSettings()
     events: EventFormat = EventFormat()
     cells: CellFormat = CellFormat()
+    pseudonyms: PseudonymSettings = PseudonymSettings()
     store: StoreSettings = StoreSettings()
     quality: QualitySettings = QualitySettings()
     network: NetworkSettings = NetworkSettings()
@@ -208,4 +250,7 @@ class Settings(Section):
     features: FeatureSettings = FeatureSettings()
     segments: SegmentSettings = SegmentSettings()
     places: PlacesSettings = PlacesSettings()
+    zones: ZoneSettings = ZoneSettings()
+    flows: FlowFormat = FlowFormat()
+    commuting: CommutingSettings = CommutingSettings()
     simulate: SimulateSettings = SimulateSettings()

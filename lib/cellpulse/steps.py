@@ -25,6 +25,8 @@ from cellpulse.workspace import Change, StepRecord, Workspace
 READING = ("calendar", "quality", "network", "analysis")
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
+# Runs that this process has made or mentioned, so that a step built on one does not mention it again.
+_announced: set[str] = set()
 
 
 def exclusive(
@@ -62,7 +64,8 @@ class Outputs:
         self.change.put(f"restricted/{name}", content)
 
     def publish(self, name: str, figures: Figures) -> None:
-        self.change.put(f"public/{name}", release(name, figures, self.settings.disclosure))
+        for file, content in release(name, figures, self.settings.disclosure).items():
+            self.change.put(f"public/{file}", content)
 
     def cached(self, rows: DataFrame) -> DataFrame:
         """Cached until the step ends."""
@@ -88,7 +91,9 @@ class Step:
         stamp = json.loads(json.dumps({"cellpulse": __version__, "inputs": self.inputs, **methods}, default=str))
         earlier = workspace.step_record(self.name)
         if earlier and earlier.stamp == stamp and workspace.has_outputs(earlier):
-            log.info("%s: up to date.", title)
+            if earlier.run not in _announced:
+                log.info("%s: up to date.", title)
+            _announced.add(earlier.run)
             return earlier.summary
         with ExitStack() as cleanup, workspace.change() as change, stage(workspace.spark, title):
             summary = list(work(Outputs(change, self.settings, cleanup)))
@@ -106,6 +111,7 @@ class Step:
                 summary=summary,
             )
             workspace.commit_step(self.name, change, record)
+        _announced.add(record.run)
         return summary
 
 

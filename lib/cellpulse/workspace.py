@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import re
 import threading
 import uuid
@@ -12,7 +11,6 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-import pandas as pd
 import polars as pl
 from pydantic import BaseModel
 from pyspark.sql import DataFrame, SparkSession
@@ -20,7 +18,7 @@ from pyspark.sql.types import StructType
 
 from cellpulse import __version__, lock
 from cellpulse.errors import WorkspaceError
-from cellpulse.files import Files, literal, shown
+from cellpulse.files import Files, Location, literal, shown
 from cellpulse.store.manifest import FORMAT_VERSION, Manifest
 from cellpulse.store.packing import ROW_SCHEMA
 from cellpulse.swap import settle, swap
@@ -71,7 +69,7 @@ class Change:
 
 
 class Workspace:
-    def __init__(self, spark: SparkSession, path: str | os.PathLike[str]) -> None:
+    def __init__(self, spark: SparkSession, path: Location) -> None:
         self.spark = spark
         self.files = Files(spark)
         self.root = self.files.qualified(path)
@@ -131,14 +129,17 @@ class Workspace:
         self._still_locked()
         swap(self.files, change.folder, self.root, change.paths, removed)
 
-    def write_simulation(self, events: DataFrame, cells: pd.DataFrame, truth: Mapping[str, Table], form: str) -> None:
-        """Write `events/`, `cells.csv` and `truth/`, replacing an earlier simulation and nothing else."""
+    def write_simulation(
+        self, events: DataFrame, inputs: Mapping[str, bytes], truth: Mapping[str, Table], form: str
+    ) -> None:
+        """Write `events/`, the other input files and `truth/`, replacing an earlier simulation and nothing else."""
         marker = self._path("_simulated")
-        taken = {"events", "cells.csv", "truth"} & set(self.files.names(self.root))
+        taken = {"events", "truth", *inputs} & set(self.files.names(self.root))
         if taken and not self.files.exists(marker):
             raise WorkspaceError(f"{self} has its own {min(taken)}, which would be lost. Choose another --out.")
         self.files.write(marker, b"")
-        self.files.write(self._path("cells.csv"), cells.to_csv(index=False).encode())
+        for name, content in inputs.items():
+            self.files.write(self._path(name), content)
         for name, table in truth.items():
             self._write(table, self._path("truth", name))
         events.write.mode("overwrite").option("header", "true").format(form).save(self._path("events"))

@@ -1,6 +1,5 @@
 """The `features` and `segments` steps."""
 
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,6 +12,7 @@ from cellpulse.behaviour.model import SegmentModel
 from cellpulse.behaviour.summaries import compression, importance, segment_means
 from cellpulse.behaviour.transforms import assign_segments, draw_sample, fit_sample, user_features
 from cellpulse.errors import InputError
+from cellpulse.files import Location
 from cellpulse.public.density import density_grid, square_km
 from cellpulse.public.gate import SUBSCRIBERS, Figures, resting_on, screen
 from cellpulse.settings import Settings
@@ -29,14 +29,14 @@ def features(workspace: Workspace, settings: Settings) -> list[str]:
         histories = open_histories(workspace, settings)
         table = out.table("features", user_features(histories))
         if len(histories.masts):
-            out.publish("mean_positions.geojson", density_grid(table, square_km(histories.masts.xy)))
+            out.publish("mean_positions", density_grid(table, square_km(histories.masts.xy)))
         yield f"Features: {table.count():,} subscribers have {settings.features.min_events} events or more."
 
     return store_step("features", workspace, settings, ["features"]).perform("Computing features", work)
 
 
 @exclusive
-def segments(workspace: Workspace, settings: Settings, model: str | os.PathLike[str] | None = None) -> list[str]:
+def segments(workspace: Workspace, settings: Settings, model: Location | None = None) -> list[str]:
     """Fit segments to the workspace's features, or apply the `model` file of an earlier fit."""
     settings, source = built_on("features", features, workspace, settings)
 
@@ -64,7 +64,7 @@ def segments(workspace: Workspace, settings: Settings, model: str | os.PathLike[
     return step.perform("Finding segments", work)
 
 
-def _read_model(workspace: Workspace, path: str | os.PathLike[str]) -> SegmentModel:
+def _read_model(workspace: Workspace, path: Location) -> SegmentModel:
     try:
         model = SegmentModel.model_validate_json(workspace.files.read(workspace.files.one(path).path))
     except ValidationError as error:
@@ -88,14 +88,14 @@ def _public(
     ranking = importance(model, centres).with_columns(subscribers=pl.col("feature").replace_strict(known))
     kept = compression(model).with_columns(subscribers=max(known.values()))
     return {
-        "segments.csv": profiles,
-        "feature_correlations.csv": Figures(
+        "segments": profiles,
+        "feature_correlations": Figures(
             pairs, ("feature_a", "feature_b", "scale"), resting_on(SUBSCRIBERS), resting_on("r", "p_value")
         ),
-        "feature_compression.csv": Figures(
+        "feature_compression": Figures(
             kept, ("variance_kept",), values=resting_on("dimensions", "features", "compression")
         ),
-        "feature_importance.csv": Figures(ranking, ("feature",), values=resting_on("by_pca", "by_segments")),
+        "feature_importance": Figures(ranking, ("feature",), values=resting_on("by_pca", "by_segments")),
     }
 
 

@@ -6,7 +6,7 @@ from cellpulse.ingest import values
 from cellpulse.ingest.checked import Findings
 from cellpulse.ingest.doubts import DATE_ORDER
 from cellpulse.ingest.layout import Batch
-from cellpulse.ingest.times import TimeRules, read_times
+from cellpulse.ingest.times import read_times
 from cellpulse.network.antennas import CELL_TABLE
 
 _KEY = ("cell", "valid_from")
@@ -29,7 +29,7 @@ def check_cells(batch: Batch, zone: str) -> tuple[pl.DataFrame, list[pl.DataFram
     for name, low in (("azimuth", -180), ("beamwidth", 1)):
         angle = values.text(batch[name])
         columns[name] = findings.compare(name, angle, values.within(values.number(angle), low, 360))
-    rules = TimeRules(zone, layout.date_order, layout.form.time_format)
+    rules = layout.time_rules(zone)
     for name in ("valid_from", "valid_to"):
         times = read_times(batch[name], rules, end_of_day=name == "valid_to")
         findings.vote(DATE_ORDER, batch[name], times["vote"])

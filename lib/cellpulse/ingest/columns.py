@@ -5,9 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from cellpulse.errors import InputError
-from cellpulse.settings import CellFormat, EventFormat
+from cellpulse.settings import EventFormat, FileFormat
 
-Format = EventFormat | CellFormat
 Mapping = dict[str, tuple[str, ...]]
 
 _CELL = "cell cell_id cgi ecgi eci ci cid cell_identity antenna antenna_id tower tower_id cell_tower "
@@ -47,25 +46,31 @@ _CELL_NAMES = {
     "valid_from": "valid_from valid_date_start valid_start start_date date_from date_of_first_service",
     "valid_to": "valid_to valid_date_end valid_until valid_end end_date date_to date_of_last_service",
 }
-_EVENT_NEEDS = (("user", "caller"), ("time", "date"))
-_CELL_NEEDS = (("cell",), ("lat",), ("lon",))
-
-
-def section_of(form: Format) -> str:
-    return "events" if isinstance(form, EventFormat) else "cells"
+_FLOW_NAMES = {
+    "origin": "origin origin_id origin_zone from source home home_zone residence",
+    "destination": "destination destination_id destination_zone dest to target work work_zone workplace",
+    "commuters": "commuters flow flows trips count people workers",
+}
+_NAMES = {"events": _EVENT_NAMES, "cells": _CELL_NAMES, "flows": _FLOW_NAMES}
+# A table needs one field of each group.
+_NEEDS = {
+    "events": (("user", "caller"), ("time", "date")),
+    "cells": (("cell",), ("lat",), ("lon",)),
+    "flows": (("origin",), ("destination",), ("commuters",)),
+}
 
 
 def fold(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def match_columns(names: Sequence[str], form: Format) -> Mapping:
+def match_columns(names: Sequence[str], form: FileFormat) -> Mapping:
     """The fields that these columns can fill. A column that the settings give to one field serves no other."""
     by_fold = {fold(name): name for name in reversed(names)}
     chosen = {field: wanted for field, wanted in form.columns if wanted is not None}
     taken = {fold(name) for wanted in chosen.values() for name in wanted}
     mapping: Mapping = {}
-    for field, usual in (_EVENT_NAMES if isinstance(form, EventFormat) else _CELL_NAMES).items():
+    for field, usual in _NAMES[form.section].items():
         if field in chosen:
             wanted = chosen[field]
         else:
@@ -75,14 +80,13 @@ def match_columns(names: Sequence[str], form: Format) -> Mapping:
     return mapping
 
 
-def missing_fields(mapping: Mapping, form: Format) -> list[str]:
-    needs = _EVENT_NEEDS if isinstance(form, EventFormat) else _CELL_NEEDS
-    return [choices[0] for choices in needs if not mapping.keys() & choices]
+def missing_fields(mapping: Mapping, form: FileFormat) -> list[str]:
+    return [choices[0] for choices in _NEEDS[form.section] if not mapping.keys() & choices]
 
 
-def map_columns(names: Sequence[str], path_names: Sequence[str], form: Format, file: str) -> Mapping:
+def map_columns(names: Sequence[str], path_names: Sequence[str], form: FileFormat, file: str) -> Mapping:
     """The mapping for a file, or an error that says what is missing. `path_names` come from its path."""
-    mapping, section = match_columns([*names, *path_names], form), section_of(form)
+    mapping, section = match_columns([*names, *path_names], form), form.section
     found = f"Its columns are: {', '.join(name for name in names if name)[:400]}."
     for field, wanted in form.columns:
         if wanted and field not in mapping:

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from cellpulse.ingest.columns import Format, match_columns, missing_fields
+from cellpulse.ingest.columns import match_columns, missing_fields
+from cellpulse.settings import FileFormat
 
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 100
@@ -29,7 +30,7 @@ class TextTable:
     multiline: bool
 
 
-def find_table(lines: Sequence[str], form: Format, path_names: Sequence[str] = ()) -> TextTable:
+def find_table(lines: Sequence[str], form: FileFormat, path_names: Sequence[str] = ()) -> TextTable:
     """The header is the first line that names the needed columns, or else the one that comes nearest."""
     if form.names:
         separator = form.separator or _detect_separator(lines)

@@ -39,7 +39,7 @@ class Doubt:
 
 
 DATE_ORDER = Doubt("date_order", ("day_first", "month_first", "year_first"), "which is the day and which the month")
-DECIMAL_MARK = Doubt("decimal_mark", (".", ","), "whether a mark in the duration is decimal or for thousands")
+DECIMAL_MARK = Doubt("decimal_mark", (".", ","), "whether a mark in a number is decimal or for thousands")
 CLOCK_DIGITS = Doubt("clock_digits", ("HHmmss", "HHmm", "HH"), "which digits of the clock time are the hour")
 DOUBTS = (DATE_ORDER, DECIMAL_MARK, CLOCK_DIGITS)
 

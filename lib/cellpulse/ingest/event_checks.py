@@ -9,7 +9,7 @@ from cellpulse.ingest import values
 from cellpulse.ingest.checked import AREA_CELL, POSSIBLE_DURATION, TIME_OF_DAY, Findings, records
 from cellpulse.ingest.doubts import CLOCK_DIGITS, DATE_ORDER, DECIMAL_MARK
 from cellpulse.ingest.layout import Batch
-from cellpulse.ingest.times import TimeRules, join_date_and_clock, read_times
+from cellpulse.ingest.times import join_date_and_clock, read_times
 from cellpulse.settings import EventFormat
 from cellpulse.store.cell_keys import cell_key
 from cellpulse.store.packing import INCOMING, OUTGOING, UNDIRECTED
@@ -103,7 +103,7 @@ def _time(batch: Batch, zone: str, findings: Findings) -> pl.Series:
         joined = join_date_and_clock(batch["date"], given, layout.clock_digits)
         findings.vote(CLOCK_DIGITS, given, joined["vote"])
         given = joined["stamp"]
-    times = read_times(given, TimeRules(zone, layout.date_order, layout.form.time_format))
+    times = read_times(given, layout.time_rules(zone))
     instant = times["instant"]
     findings.vote(DATE_ORDER, given, times["vote"])
     findings.compare(TIME_OF_DAY, given, instant.set(times["date_only"], None))

@@ -13,6 +13,7 @@ from cellpulse.errors import InputError
 from cellpulse.files import File
 from cellpulse.ingest.checked import CELL_KEY, DAY
 from cellpulse.ingest.inspection import Inspection, inspect
+from cellpulse.ingest.pseudonyms import Pseudonyms
 from cellpulse.ingest.sources import Source
 from cellpulse.ingest.transforms import EventCheck
 from cellpulse.session import task_count
@@ -46,9 +47,16 @@ def shard_count(spark: SparkSession, files: Sequence[File], stored_events: int) 
 
 
 def read_events(
-    spark: SparkSession, sources: Sequence[Source], manifest: Manifest, cell_keys: pl.Series, shards: int
+    spark: SparkSession,
+    sources: Sequence[Source],
+    manifest: Manifest,
+    cell_keys: pl.Series,
+    shards: int,
+    pseudonyms: Pseudonyms | None,
 ) -> EventsRead:
-    inspection = inspect(spark, sources, EventCheck(manifest.timezone, manifest.layout, shards), manifest.sources)
+    inspection = inspect(
+        spark, sources, EventCheck(manifest.timezone, manifest.layout, shards, pseudonyms), manifest.sources
+    )
     keys = extended(cell_keys, inspection.keys(CELL_KEY))
     if len(keys) > MAX_KEYS:
         raise InputError(

@@ -23,7 +23,6 @@ from cellpulse.ingest.checked import (
     TIME_OF_DAY,
     UNREADABLE,
 )
-from cellpulse.ingest.columns import section_of
 from cellpulse.ingest.doubts import DECIMAL_MARK, DOUBTS, Doubt
 from cellpulse.ingest.layout import Layout
 from cellpulse.ingest.memory import describe, recalled_readings
@@ -144,7 +143,7 @@ def _readings(doubt: Doubt, source: Source, tallies: pl.DataFrame, known: Sequen
     for file, fitting in allowed.items():
         choice = fitting if len(fitting) == 1 else fitting & hints
         if len(choice) != 1:
-            raise doubt.unsettled(file, section_of(source.layout.form), examples[file], fitting)
+            raise doubt.unsettled(file, source.layout.form.section, examples[file], fitting)
         readings[paths[file]] = min(choice)
     return readings
 
@@ -165,14 +164,15 @@ def _refuse_if_areas_share_cell_ids(inspection: Inspection) -> None:
 
 def _refuse_if_mostly_lost(inspection: Inspection) -> None:
     first, rejected = inspection.sources[0], inspection.counts(REJECTED)
-    section = section_of(first.layout.form)
+    section = first.layout.form.section
     if sum(rejected.values()) > inspection.passed:
         reason = max(rejected, key=rejected.__getitem__)
         worst = inspection.tallies.filter(kind=REJECTED, key=reason).sort("count").row(-1, named=True)
         cure = _CURES.get(reason, "Check that {section}.columns names the right columns.").format(section=section)
+        example = f", as in {worst['file']}: {worst['text'][:200]!r}" if worst["text"] else ""
         raise InputError(
             f"{sum(rejected.values()):,} of {sum(rejected.values()) + inspection.passed:,} rows were rejected, so "
-            f"nothing was stored. The main reason is '{reason}', as in {worst['file']}: {worst['text'][:200]!r}. {cure}"
+            f"nothing was stored. The main reason is '{reason}'{example}. {cure}"
         )
     readable = inspection.counts(READABLE)
     for row in inspection.tallies.filter(kind=UNREADABLE).iter_rows(named=True):

@@ -10,9 +10,11 @@ import polars as pl
 import pyarrow as pa
 
 from cellpulse.files import shown
-from cellpulse.ingest.columns import Format, Mapping
+from cellpulse.ingest.columns import Mapping
 from cellpulse.ingest.delimited import BLANK_LINE, split_lines
+from cellpulse.ingest.times import TimeRules
 from cellpulse.ingest.values import id_text
+from cellpulse.settings import DatedFormat, FileFormat
 
 FILE_NAME = "file_name"
 
@@ -29,7 +31,7 @@ def path_values(path: str) -> dict[str, str]:
 class Layout:
     """Files of equal layout are read together. `separator` is None for typed input, such as Parquet."""
 
-    form: Format
+    form: FileFormat
     names: tuple[str, ...]
     fields: tuple[tuple[str, tuple[str, ...]], ...]
     separator: str | None = None
@@ -43,6 +45,10 @@ class Layout:
     @property
     def mapping(self) -> Mapping:
         return dict(self.fields)
+
+    def time_rules(self, zone: str) -> TimeRules:
+        assert isinstance(self.form, DatedFormat)
+        return TimeRules(zone, self.date_order, self.form.time_format)
 
     @property
     def used(self) -> list[int]:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cellpulse.config import dotted, nested
-from cellpulse.ingest.columns import Format, fold, section_of
+from cellpulse.ingest.columns import fold
 from cellpulse.ingest.layout import Layout
+from cellpulse.settings import FileFormat
 from cellpulse.store.manifest import KnownSource
 
 
@@ -13,14 +14,14 @@ def describe(layout: Layout, readings: Mapping[str, str]) -> KnownSource:
     settings = chosen_settings(layout.form)
     if layout.form.names:
         settings["separator"] = layout.separator
-    return KnownSource(section=section_of(layout.form), names=_names(layout), settings=settings, readings=readings)
+    return KnownSource(section=layout.form.section, names=_names(layout), settings=settings, readings=readings)
 
 
-def chosen_settings(form: Format) -> dict[str, Any]:
+def chosen_settings(form: FileFormat) -> dict[str, Any]:
     return dict(dotted(form.model_dump(mode="json", exclude_defaults=True)))
 
 
-def with_remembered(form: Format, source: KnownSource) -> Format:
+def with_remembered(form: FileFormat, source: KnownSource) -> FileFormat:
     """The source's settings, overridden by those given now."""
     given = dict(dotted(form.model_dump(mode="json", exclude_unset=True)))
     return type(form).model_validate(nested(source.settings | given))
@@ -29,7 +30,7 @@ def with_remembered(form: Format, source: KnownSource) -> Format:
 def likeness(layout: Layout, source: KnownSource) -> int:
     """2 for the same columns in any order or case, 1 if some were only added or only dropped, else 0."""
     ours, theirs = set(_names(layout)), set(source.names)
-    if source.section != section_of(layout.form):
+    if source.section != layout.form.section:
         return 0
     return (ours <= theirs) + (ours >= theirs)
 

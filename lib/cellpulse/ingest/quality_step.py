@@ -22,11 +22,17 @@ def write_quality(workspace: Workspace, manifest: Manifest, settings: Settings) 
         out.keep(quality=quality)
         counts = resting_on("events", "users", behind="users")
         values = resting_on("located_share", "unusual_volume", behind="users")
-        out.publish("coverage.csv", Figures(quality, ("day",), counts, values))
-        out.publish("rows.csv", _rows(quality, manifest.rejected))
+        out.publish("coverage", Figures(quality, ("day",), counts, values))
+        out.publish("rows", _rows(quality, manifest.rejected))
         yield from quality_notes(quality)
 
-    step = Step("ingest", workspace, settings, ("calendar", "quality"), {"generation": manifest.generation})
+    step = Step(
+        "ingest",
+        workspace,
+        settings,
+        ("calendar", "quality"),
+        {"store": [manifest.generation, *sorted(manifest.paths())]},
+    )
     return step.perform("Writing the quality table", work)
 
 

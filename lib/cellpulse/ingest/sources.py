@@ -16,10 +16,11 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from cellpulse.errors import InputError
 from cellpulse.files import File, Files, literal, shown
-from cellpulse.ingest.columns import Format, map_columns, section_of
+from cellpulse.ingest.columns import map_columns
 from cellpulse.ingest.delimited import find_table
 from cellpulse.ingest.layout import Layout, path_values
 from cellpulse.ingest.memory import likeness, with_remembered
+from cellpulse.settings import FileFormat
 from cellpulse.store.manifest import KnownSource
 
 _HEAD_BYTES = 2**17
@@ -74,11 +75,11 @@ def _records_as_lines(spark: SparkSession, paths: list[str], layout: Layout, fil
     return rows.select(file, F.trim(F.regexp_replace(line, r"[\r\n]+", " ")).alias("line"))
 
 
-def frame_source(frame: DataFrame, form: Format) -> Source:
+def frame_source(frame: DataFrame, form: FileFormat) -> Source:
     return Source(_typed_layout(to_arrow_schema(frame.schema), (), form, _FRAME), (_FRAME,), frame)
 
 
-def file_sources(files: Files, found: Sequence[File], form: Format, known: Sequence[KnownSource]) -> list[Source]:
+def file_sources(files: Files, found: Sequence[File], form: FileFormat, known: Sequence[KnownSource]) -> list[Source]:
     """Group files by layout. Empty files have none."""
     pairs = [(layout, file.path) for file in found if (layout := _file_layout(files, file, form, known))]
     return grouped(pairs)
@@ -97,7 +98,7 @@ def grouped(pairs: Sequence[tuple[Layout, str]]) -> list[Source]:
     ]
 
 
-def _file_layout(files: Files, file: File, form: Format, known: Sequence[KnownSource]) -> Layout | None:
+def _file_layout(files: Files, file: File, form: FileFormat, known: Sequence[KnownSource]) -> Layout | None:
     """The layout under the settings of the known source that the file is most like, or else under `form` alone."""
     name, path_names = shown(file.path), tuple(path_values(file.path))
     try:
@@ -107,7 +108,7 @@ def _file_layout(files: Files, file: File, form: Format, known: Sequence[KnownSo
     schema = _parquet_schema(files, file) if head.startswith(b"PAR1") else None
 
     @cache
-    def attempt(form: Format) -> Layout | InputError | None:
+    def attempt(form: FileFormat) -> Layout | InputError | None:
         try:
             return (
                 _typed_layout(schema, path_names, form, name) if schema else text_layout(head, path_names, form, name)
@@ -116,7 +117,7 @@ def _file_layout(files: Files, file: File, form: Format, known: Sequence[KnownSo
             return error
 
     best, best_likeness = attempt(form), 0
-    for source in (source for source in known if source.section == section_of(form)):
+    for source in (source for source in known if source.section == form.section):
         layout = attempt(with_remembered(form, source))
         if isinstance(layout, Layout) and likeness(layout, source) > best_likeness:
             # Names given to a file with no header fit any file, so they must also be needed and match its width.
@@ -132,19 +133,19 @@ def _has_width(head: bytes, layout: Layout) -> bool:
     return any(line.count(layout.separator or "") + 1 == len(layout.names) for line in _lines(head, layout.form))
 
 
-def _lines(head: bytes, form: Format) -> list[str]:
+def _lines(head: bytes, form: FileFormat) -> list[str]:
     lines = re.split(r"\r\n|\r|\n", head.decode(form.encoding, "replace").removeprefix("\ufeff"), maxsplit=2000)
     return [line for line in lines[:2000] if line.strip(" \t\x1a")]
 
 
-def text_layout(head: bytes, path_names: Sequence[str], form: Format, name: str) -> Layout | None:
+def text_layout(head: bytes, path_names: Sequence[str], form: FileFormat, name: str) -> Layout | None:
     lines = _lines(head, form)
     if not lines:
         return None
     if "\x00" in lines[0].rstrip("\x00"):
         raise InputError(
             f"{name} is not Parquet or {form.encoding} text. Save a workbook as CSV, unpack a zip, end a gzipped "
-            f"file's name in .gz, or for UTF-16 use --set {section_of(form)}.encoding=utf-16."
+            f"file's name in .gz, or for UTF-16 use --set {form.section}.encoding=utf-16."
         )
     lines = [line.replace("\x00", "") for line in lines]
     table = find_table(lines, form, path_names)
@@ -159,7 +160,7 @@ def text_layout(head: bytes, path_names: Sequence[str], form: Format, name: str)
     )
 
 
-def _typed_layout(schema: pa.Schema, path_names: Sequence[str], form: Format, name: str) -> Layout:
+def _typed_layout(schema: pa.Schema, path_names: Sequence[str], form: FileFormat, name: str) -> Layout:
     mapping = map_columns(schema.names, path_names, form, name)
     layout = Layout(form, tuple(schema.names), tuple(mapping.items()), types=tuple(schema.types))
     for index in layout.used:

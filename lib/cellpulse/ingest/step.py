@@ -15,17 +15,17 @@ from cellpulse.files import File, Paths, shown
 from cellpulse.ingest.cell_checks import accumulate
 from cellpulse.ingest.cells import read_cells
 from cellpulse.ingest.checked import REJECTED, REJECTED_TABLE
-from cellpulse.ingest.columns import Format
 from cellpulse.ingest.events import EventsRead, read_events, shard_count
 from cellpulse.ingest.inspection import Inspection
 from cellpulse.ingest.memory import remember
+from cellpulse.ingest.pseudonyms import read_pseudonyms, refuse_other_key
 from cellpulse.ingest.quality import count_days
 from cellpulse.ingest.quality_step import write_quality
 from cellpulse.ingest.sources import file_sources
 from cellpulse.ingest.summary import IngestSummary, input_notes
 from cellpulse.ingest.transforms import merge_rows, rejected_rows
 from cellpulse.progress import stage
-from cellpulse.settings import Settings, StoreSettings
+from cellpulse.settings import FileFormat, Settings, StoreSettings
 from cellpulse.steps import exclusive
 from cellpulse.store.manifest import Manifest, StoredPeriod
 from cellpulse.store.reading import histories_of, read_cell_keys, read_cell_table, refuse_other_zone
@@ -79,6 +79,11 @@ class _Ingest:
 
     def add_events(self, files: Sequence[File]) -> None:
         manifest, new = self.manifest, self._not_yet_ingested(files)
+        pseudonyms = read_pseudonyms(self.workspace.files, self.settings)
+        if files and not (manifest.periods or manifest.rejected or manifest.pseudonym_key):
+            manifest.pseudonym_key = pseudonyms.fingerprint if pseudonyms else None
+        if files:
+            refuse_other_key(str(self.workspace), manifest, pseudonyms)
         if len(new) < len(files):
             self.summary.notes.append(f"Files skipped as already ingested: {len(files) - len(new):,}.")
         if sources := file_sources(self.workspace.files, new, self.settings.events, manifest.sources):
@@ -86,7 +91,7 @@ class _Ingest:
             shards = shard_count(self.spark, new, stored)
             with stage(self.spark, f"Checking events in {len(new):,} file(s)"):
                 self.events = read_events(
-                    self.spark, sources, manifest, read_cell_keys(self.workspace, manifest), shards
+                    self.spark, sources, manifest, read_cell_keys(self.workspace, manifest), shards, pseudonyms
                 )
             self.summary.rejected = self.events.inspection.counts(REJECTED)
             self._learn(self.events.inspection, self.settings.events)
@@ -172,14 +177,14 @@ class _Ingest:
                 new.append(file)
         return new
 
-    def _mark_ingested(self, files: Sequence[File], form: Format) -> bool:
+    def _mark_ingested(self, files: Sequence[File], form: FileFormat) -> bool:
         """Returns whether any of the files is new."""
         marks = {_fingerprint(file): (file.modified, _digest(form.model_dump_json())) for file in files}
         is_new = not marks.items() <= self.manifest.ingested.items()
         self.manifest.ingested |= marks
         return is_new
 
-    def _learn(self, inspection: Inspection, given: Format) -> None:
+    def _learn(self, inspection: Inspection, given: FileFormat) -> None:
         self.summary.notes += input_notes(inspection, given)
         self.manifest.sources = remember(inspection.learnt, self.manifest.sources)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from cellpulse.ingest.checked import POSSIBLE_DURATION, TIME_OF_DAY, UNREADABLE
-from cellpulse.ingest.columns import Format, section_of
 from cellpulse.ingest.inspection import Inspection
 from cellpulse.ingest.memory import chosen_settings
+from cellpulse.settings import FileFormat
 
 _LOSSES = {POSSIBLE_DURATION: "an impossible duration", "lat": "impossible coordinates"}
 
@@ -37,7 +37,7 @@ class IngestSummary:
         yield from self.notes
 
 
-def input_notes(inspection: Inspection, given: Format) -> Iterator[str]:
+def input_notes(inspection: Inspection, given: FileFormat) -> Iterator[str]:
     """What was passed over in rows that were kept, and which settings came from earlier ingests."""
     for name, count, example in inspection.tallies.filter(kind=UNREADABLE).select("key", "count", "text").iter_rows():
         if name == TIME_OF_DAY:
@@ -48,7 +48,7 @@ def input_notes(inspection: Inspection, given: Format) -> Iterator[str]:
     layouts = [source.layout for source in inspection.sources]
     settings = {name for layout in layouts for name in chosen_settings(layout.form)} - chosen_settings(given).keys()
     if settings:
-        names = ", ".join(f"{section_of(given)}.{name}" for name in sorted(settings))
+        names = ", ".join(f"{given.section}.{name}" for name in sorted(settings))
         yield f"Settings taken over from earlier files with these columns: {names}."
     unused = {name for layout in layouts for index, name in enumerate(layout.names) if index not in layout.used}
     if unused := unused - {""}:

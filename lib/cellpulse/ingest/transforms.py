@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 import polars as pl
@@ -14,9 +14,10 @@ from cellpulse.arrow import to_spark_arrow
 from cellpulse.ingest.cell_checks import check_cells
 from cellpulse.ingest.checked import PARCEL, RECORD_SCHEMA, REJECTED, REJECTED_TABLE, records
 from cellpulse.ingest.event_checks import check_events
-from cellpulse.ingest.layout import Batch, Layout
+from cellpulse.ingest.layout import FILE_NAME, Batch, Layout
 from cellpulse.ingest.merge import merge_shard
 from cellpulse.ingest.parcels import parcel_events, wrap
+from cellpulse.ingest.pseudonyms import Pseudonyms
 from cellpulse.kernels import run_starts
 from cellpulse.settings import StoreSettings
 from cellpulse.store.packing import ROW_SCHEMA
@@ -30,9 +31,19 @@ class EventCheck:
     zone: str
     store: StoreSettings
     shards: int
+    pseudonyms: Pseudonyms | None = None
+
+    def events(self, batch: Batch) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+        events, found = check_events(batch, self.zone, self.store.grid_m)
+        if self.pseudonyms:
+            # A call id may spell out the parties' numbers, and so may a raw row or the name of its file.
+            events = events.with_columns(self.pseudonyms.rename(events[name]) for name in ("user", "peer", "call_id"))
+            hidden = ["text", "file"] if FILE_NAME in chain(*batch.layout.mapping.values()) else ["text"]
+            found = [table.with_columns(pl.when(pl.col("kind") != REJECTED).then(pl.col(hidden))) for table in found]
+        return events, found
 
     def __call__(self, batch: Batch) -> list[pl.DataFrame]:
-        events, found = check_events(batch, self.zone, self.store.grid_m)
+        events, found = self.events(batch)
         return found + parcel_events(events, self.zone, self.store.period, self.shards)
 
 

@@ -48,6 +48,12 @@ def id_text(values: pl.Series) -> pl.Series:
     return mend(ids, ids.str.ends_with(".0"), lambda whole: whole.str.replace(r"^(\d+)\.0$", "$1"))
 
 
+def label(values: pl.Series) -> pl.Series:
+    """The ids of zones. Only an empty one is missing: NA is Namibia, or Naples."""
+    texts = values.cast(pl.String).str.strip_chars(_PADDING).str.normalize("NFC")
+    return texts.str.replace(r"^(\d+)\.0$", "$1").replace("", None)
+
+
 def sound_id(ids: pl.Series) -> pl.Series:
     return without(ids, ids.str.contains(_DAMAGED_ID))
 
@@ -77,16 +83,25 @@ def coordinates(lat: pl.Series, lon: pl.Series) -> tuple[pl.Series, pl.Series]:
     return without(north, absent), without(east, absent)
 
 
+def amounts(texts: pl.Series, decimal_mark: str) -> pl.DataFrame:
+    """The `amount` of each number that may have thousands, and its `vote` on the decimal mark."""
+    plain = _plain(texts)
+    readings = {mark: _with_decimal_mark(plain, mark) for mark in DECIMAL_MARK.readings}
+    return pl.DataFrame({"amount": readings[decimal_mark], "vote": vote(list(readings.values()))})
+
+
 def durations(texts: pl.Series, decimal_mark: str, unit_s: float) -> pl.DataFrame:
     """The `seconds` of each duration, and its `vote` on the decimal mark."""
 
     def read(distinct: pl.Series) -> pl.DataFrame:
-        plain = _plain(distinct)
-        readings = {mark: _with_decimal_mark(plain, mark) for mark in DECIMAL_MARK.readings}
-        parts = plain.str.extract_groups(r"^(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$").struct.unnest().cast(pl.Float64)
+        parts = (
+            _plain(distinct)
+            .str.extract_groups(r"^(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$")
+            .struct.unnest()
+            .cast(pl.Float64)
+        )
         clock = parts["1"] * 3600 + parts["2"] * 60 + parts["3"]
-        seconds = (readings[decimal_mark] * unit_s).fill_null(clock)
-        return pl.DataFrame({"seconds": seconds, "vote": vote(list(readings.values()))})
+        return amounts(distinct, decimal_mark).select("vote", seconds=(pl.col("amount") * unit_s).fill_null(clock))
 
     return on_distinct(texts, read)
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pyproj
+import shapely
 
 from cellpulse.kernels import Array
 
@@ -39,6 +40,13 @@ class Projection:
         """Latitudes and longitudes."""
         lon, lat = self._proj(xy[:, 0], xy[:, 1], inverse=True)
         return np.atleast_1d(lat), np.atleast_1d(lon)
+
+    def shapes_to_metres(self, shapes: Array) -> Array:
+        return shapely.transform(shapes, lambda degrees: self.to_metres(degrees[:, 1], degrees[:, 0]))
+
+    def shapes_to_degrees(self, shapes: Array) -> Array:
+        """In longitude and latitude."""
+        return shapely.transform(shapes, lambda xy: np.column_stack(self.to_degrees(xy)[::-1]))
 
     def bearings(self, xy: Array, steps: Array) -> Array:
         """The direction of a short step from each point, in degrees clockwise from true north."""

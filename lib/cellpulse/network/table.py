@@ -14,7 +14,7 @@ _MIN_MARGIN_M = 1000
 def mast_table(masts: Masts, settings: NetworkSettings) -> pl.DataFrame:
     radii = delaunay_radii(masts.xy, delaunay_edges(masts.xy, settings.hull_edge_ratio))
     cells = voronoi_cells(masts.xy, max(_MIN_MARGIN_M, float(np.median(radii))))
-    outlines = shapely.transform(cells, lambda xy: np.column_stack(masts.projection.to_degrees(xy)[::-1]))
+    outlines = masts.projection.shapes_to_degrees(cells)
     lat, lon = masts.projection.to_degrees(masts.xy)
     return pl.DataFrame(
         {

@@ -31,7 +31,7 @@ def places(workspace: Workspace, settings: Settings) -> list[str]:
             place_clusters=found.clusters,
             masts=mast_table(histories.masts, settings.network),
         )
-        out.publish("place_density.geojson", density_grid(found.places, square_km(histories.masts.xy)))
+        out.publish("place_density", density_grid(found.places, square_km(histories.masts.xy)))
         for name, figures in _public(found).items():
             out.publish(name, figures)
         return _summary(found, settings)
@@ -42,13 +42,13 @@ def places(workspace: Workspace, settings: Settings) -> list[str]:
 def _public(found: Places) -> dict[str, Figures]:
     people, events, hour = pl.col(SUBSCRIBERS), pl.col("events"), "hour_of_week"
     return {
-        "place_combinations.csv": Figures(
+        "place_combinations": Figures(
             found.combinations,
             ("homes", "workplaces", "others"),
             resting_on(SUBSCRIBERS),
             derived={"share": people / people.sum()},
         ),
-        "place_rhythms.csv": Figures(
+        "place_rhythms": Figures(
             found.rhythms,
             ("grouping", "group", hour),
             resting_on("events"),

@@ -36,4 +36,6 @@ def density_grid(points: DataFrame, side_km: float) -> Figures:
     outlines = shapely.to_wkb(shapely.box(west, south, west + width, south + height)).tolist()
     table = table.with_columns(pl.Series(GEOMETRY, outlines, pl.Binary), side_km=side_km)
     per_km2 = pl.col(SUBSCRIBERS) / side_km**2
-    return Figures(table, (GEOMETRY, "side_km"), resting_on(SUBSCRIBERS), derived={"subscribers_per_km2": per_km2})
+    return Figures(
+        table, (GEOMETRY, "side_km"), resting_on(SUBSCRIBERS), derived={"subscribers_per_km2": per_km2}, only_map=True
+    )

@@ -40,7 +40,7 @@ def to_geojson(table: pl.DataFrame) -> bytes:
     outlines = shapely.to_geojson(shapely.transform(shapes, lambda points: points.round(_DEGREE_DIGITS)))
     properties = table.drop(GEOMETRY).to_struct().struct.json_encode()
     features = ",\n".join(
-        f'{{"type":"Feature","properties":{values},"geometry":{outline or "null"}}}'
+        f'{{"type":"Feature","properties":{values},"geometry":{outline}}}'
         for values, outline in zip(properties, outlines, strict=True)
     )
     return f'{{"type":"FeatureCollection","features":[\n{features}\n]}}\n'.encode()

@@ -30,16 +30,18 @@ class Figures:
     every_row: bool = False
     # For figures that rest on no subscriber's data, or on data that the user has declared fit to publish.
     exempt: bool = False
+    only_map: bool = False
 
 
 def resting_on(*figures: str, behind: str = SUBSCRIBERS) -> dict[str, str]:
     return dict.fromkeys(figures, behind)
 
 
-def release(name: str, figures: Figures, rules: DisclosureSettings) -> bytes:
-    """The content of `public/<name>`."""
+def release(name: str, figures: Figures, rules: DisclosureSettings) -> dict[str, bytes]:
+    """The files for `public/`: a table, and a map if the rows have a geometry."""
     table = screen(figures, rules)
-    return to_geojson(table) if name.endswith(".geojson") else to_csv(table.drop(GEOMETRY, strict=False))
+    files = {f"{name}.geojson": to_geojson(table.drop_nulls(GEOMETRY))} if GEOMETRY in table else {}
+    return files if figures.only_map else files | {f"{name}.csv": to_csv(table.drop(GEOMETRY, strict=False))}
 
 
 def screen(figures: Figures, rules: DisclosureSettings) -> pl.DataFrame:
@@ -60,7 +62,7 @@ def screen(figures: Figures, rules: DisclosureSettings) -> pl.DataFrame:
         table = table.with_columns(expression.alias(name))
     inexact = [name for name in (*values, *figures.derived) if table.schema[name].is_float()]
     return table.with_columns(
-        pl.when(pl.col(name).is_finite()).then(pl.col(name).round_sig_figs(_DIGITS)) for name in inexact
+        pl.when(pl.col(name).is_finite()).then(pl.col(name).round_sig_figs(_DIGITS).round(15)) for name in inexact
     )
 
 

@@ -15,7 +15,6 @@ HOME, FORMER_HOME, WORK, ROUTE, ERRAND, TRIP = 0, 1, 2, 3, 6, 18
 ROUTE_SPOTS, ERRAND_SPOTS, TRIP_SPOTS, SPOTS = ERRAND - ROUTE, TRIP - ERRAND, 3, 21
 _SHIFTS = {"day": 8.75, "early": 6.0, "late": 14.0, "night": 22.0}
 _RURAL_SHARE = 0.12
-_OTHER_TOWN_SHARE = 0.12
 _OTHER_DAYS_OFF_SHARE = 0.1
 _ABSENT_SHARE = 0.06
 _WEEKEND_TRIP_SHARE, _WEEK_AWAY_SHARE = 0.08, 0.02
@@ -104,12 +103,17 @@ def build_people(country: Country, ids: Array) -> People:
         home,
     )
     work_town = np.where(
-        draws.uniform("far job", ids) < _OTHER_TOWN_SHARE, _nearby_town(country, town, draws, ids), town
+        draws.uniform("far job", ids) < settings.other_town_share, _nearby_town(country, town, draws, ids), town
     )
     central = _in_town(country, work_town, 0.7 * draws.scatter("work", ids))
     work = np.where(
         (draws.uniform("local job", ids) < 0.3)[:, None], home + draws.step("commute", ids, 2000, 0.8), central
     )
+    if country.town_spots is not None:
+        drawn = (draws.uniform(name, ids) * country.town_spots.shape[1] for name in ("home spot", "work spot"))
+        home, work = (
+            country.town_spots[own, spot.astype(np.int64)] for own, spot in zip((town, work_town), drawn, strict=True)
+        )
     each = mix(ids[:, None], np.arange(SPOTS))
     spots = home[:, None] + draws.step("errand", each, 2000, 1.0)
     spots[:, HOME], spots[:, WORK] = home, work
@@ -144,10 +148,10 @@ def _in_town(country: Country, town: Array, offset: Array) -> Array:
 
 
 def _nearby_town(country: Country, town: Array, draws: Draws, ids: Array) -> Array:
-    """Another town, drawn by its size over the square of its distance."""
-    chosen = town.copy()
+    """Another town, drawn by its size over a power of its distance."""
+    chosen, exponent = town.copy(), country.settings.distance_exponent
     for origin in np.unique(town):
         distance = np.linalg.norm(country.town_xy - country.town_xy[origin], axis=1)
         distance[origin] = np.inf
-        chosen[town == origin] = draws.choice("work town", ids[town == origin], country.town_share / distance**2)
+        chosen[town == origin] = draws.choice("work town", ids[town == origin], country.town_share / distance**exponent)
     return chosen

@@ -11,12 +11,15 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cellpulse.arrow import to_spark_arrow
 from cellpulse.clock import Calendar
+from cellpulse.files import Location
 from cellpulse.progress import stage
 from cellpulse.settings import Settings
 from cellpulse.simulate.calls import EVENT_SCHEMA, simulate_events
-from cellpulse.simulate.country import build_country
+from cellpulse.simulate.country import build_country, country_of_zones
+from cellpulse.simulate.geography import town_zones
 from cellpulse.simulate.people import TRUTH_SCHEMA, People, build_people
 from cellpulse.workspace import Workspace
+from cellpulse.zones.polygons import Zones, read_zones
 
 _EVENTS_PER_BLOCK, _EVENTS_PER_FILE = 200_000, 3_000_000
 
@@ -29,10 +32,14 @@ class Simulation:
     cells: pd.DataFrame
     people: DataFrame
     masts: pl.DataFrame
+    # GeoJSON, unless the zones were given.
+    zones: bytes | None
 
 
-def simulate_country(spark: SparkSession, settings: Settings) -> Simulation:
-    wanted, country = settings.simulate, build_country(settings.simulate)
+def simulate_country(spark: SparkSession, settings: Settings, zones: Zones | None = None) -> Simulation:
+    """A made-up country, or one with these zones and populations."""
+    wanted = settings.simulate
+    country = build_country(wanted) if zones is None else country_of_zones(wanted, zones)
     calendar = Calendar("UTC", settings.calendar)
     events_each = wanted.events_per_day * wanted.days
     block = math.ceil(_EVENTS_PER_BLOCK / events_each)
@@ -53,15 +60,20 @@ def simulate_country(spark: SparkSession, settings: Settings) -> Simulation:
         country.cells(),
         for_people(People.truth, TRUTH_SCHEMA),
         pl.DataFrame({"lat": lat, "lon": lon, "power_db": country.mast_power_db}),
+        town_zones(country) if zones is None else None,
     )
 
 
-def simulate(workspace: Workspace, settings: Settings) -> list[str]:
-    """Write a simulated country's `events/`, `cells.csv` and `truth/`. Returns a summary in words."""
+def simulate(workspace: Workspace, settings: Settings, polygons: Location | None = None) -> list[str]:
+    """Write a simulated country's input files and its `truth/`. Returns a summary in words."""
     wanted = settings.simulate
     with stage(
         workspace.spark, f"Simulating {wanted.users:,} people and {wanted.masts:,} masts for {wanted.days} days"
     ):
-        made = simulate_country(workspace.spark, settings)
-        workspace.write_simulation(made.events, made.cells, {"people": made.people, "masts": made.masts}, wanted.format)
-    return [f"The simulated events/, cells.csv and truth/ are in {workspace}/."]
+        zones = read_zones(workspace.files, polygons, settings.zones) if polygons else None
+        made = simulate_country(workspace.spark, settings, zones)
+        files = {"cells.csv": made.cells.to_csv(index=False).encode()} | (
+            {"zones.geojson": made.zones} if made.zones else {}
+        )
+        workspace.write_simulation(made.events, files, {"people": made.people, "masts": made.masts}, wanted.format)
+    return [f"The simulated events/, {', '.join(files)} and truth/ are in {workspace}/."]

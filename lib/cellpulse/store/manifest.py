@@ -56,6 +56,8 @@ class Manifest(BaseModel):
     cell_keys: str | None = None
     cell_table: str | None = None
     has_cells: bool = False
+    # The fingerprint of the key that renamed the ids, if any.
+    pseudonym_key: str | None = None
     machine_events_per_day: float = 0
     # Rows that passed the checks, repeats included.
     rows_by_day: dict[date, int] = {}
