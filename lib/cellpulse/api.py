@@ -6,6 +6,12 @@ import polars as pl
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from cellpulse.areas import transforms as area_transforms
+from cellpulse.areas.categories import read_categories
+from cellpulse.areas.network import stored_network
+from cellpulse.areas.pois import pois_of_table
+from cellpulse.areas.step import SummedInput, areas
+from cellpulse.areas.transforms import Areas
 from cellpulse.behaviour.model import SegmentModel
 from cellpulse.behaviour.step import features, segments
 from cellpulse.behaviour.transforms import assign_segments, fit_segments, smoothed_tracks, user_features
@@ -37,18 +43,22 @@ from cellpulse.zones.step import gravity, zones
 from cellpulse.zones.transforms import commutes, count_commuting, join_zones
 
 __all__ = [
+    "Areas",
     "CellpulseError",
     "Histories",
     "Places",
     "SegmentModel",
     "Settings",
     "Simulation",
+    "SummedInput",
     "Workspace",
     "Zones",
+    "areas",
     "assign_segments",
     "commutes",
     "count_commuting",
     "features",
+    "find_areas",
     "find_places",
     "fit_gravity",
     "fit_segments",
@@ -74,6 +84,13 @@ __all__ = [
 def read_zones(spark: SparkSession, path: Location, settings: Settings) -> Zones:
     """The polygons in a GeoJSON, GeoPackage or shapefile."""
     return polygons.read_zones(Files(spark), path, settings.zones)
+
+
+def find_areas(histories: Histories, pois: DataFrame) -> Areas:
+    """Land-use clusters and their activity, from POIs with `lat`, `lon` and `category`."""
+    table = pl.DataFrame(pois.select("lat", "lon", "category").dropna().toArrow())
+    points, network = pois_of_table(table, read_categories()), stored_network(histories)
+    return area_transforms.find_areas(pois.sparkSession, network, points, histories.calendar, histories.settings)
 
 
 def group_events(events: DataFrame, cells: DataFrame | None, settings: Settings) -> tuple[Histories, DataFrame]:

@@ -9,7 +9,7 @@ import click
 from cellpulse import __version__
 
 Decorator = Callable[[Any], Any]
-_PATH_LISTS = ("--events", "--cells", "--flows")
+_PATH_LISTS = ("--events", "--cells", "--flows", "--activity")
 
 
 class _Command(click.Command):
@@ -41,10 +41,12 @@ def _zones(*, required: bool) -> Decorator:
     return click.option("--zones", "polygons", metavar="PATH", required=required, help=text)
 
 
+_TIMEZONE = _setting("--timezone", "calendar.timezone", "ZONE", "Where the subscribers live, such as Europe/Lisbon.")
+_POIS = click.option("--pois", metavar="PATH", help="An .osm.pbf or .osm map, or a table of lat, lon and category.")
 _INPUT = [
     _paths("--events", "Event files, folders or globs: CSV or Parquet."),
     _paths("--cells", "The cell table: cell, lat, lon."),
-    _setting("--timezone", "calendar.timezone", "ZONE", "Where the subscribers live, such as Europe/Lisbon."),
+    _TIMEZONE,
     _setting("--pseudonym-key", "pseudonyms.key_file", "FILE", "Rename both parties with the secret in this file."),
 ]
 _ANALYSIS = [
@@ -98,13 +100,13 @@ def demo(**options: Any) -> None:
     _execute(pipeline.demo, options)
 
 
-@_command([*_INPUT, _zones(required=False), *_ANALYSIS])
-def run(events: Sequence[str], cells: Sequence[str], polygons: str | None, **options: Any) -> None:
+@_command([*_INPUT, _zones(required=False), _POIS, *_ANALYSIS])
+def run(events: Sequence[str], cells: Sequence[str], polygons: str | None, pois: str | None, **options: Any) -> None:
     """Ingest the files, then do every step that they allow."""
     _require_input(events, cells)
     from cellpulse import pipeline
 
-    _execute(lambda workspace, settings: pipeline.run(workspace, settings, events, cells, polygons), options)
+    _execute(lambda workspace, settings: pipeline.run(workspace, settings, events, cells, polygons, pois), options)
 
 
 @_command(_INPUT)
@@ -154,6 +156,28 @@ def gravity(flows: Sequence[str], polygons: str, **options: Any) -> None:
     from cellpulse.zones import step
 
     _execute(lambda workspace, settings: step.gravity(workspace, settings, flows, polygons), options)
+
+
+@_command(
+    [
+        _POIS,
+        click.option("--categories", metavar="FILE", help="Your own mapping of tags to activities."),
+        _paths("--activity", "Activity summed by cell and time, in place of the workspace's events."),
+        _paths("--cells", "With --activity: its cell table."),
+        click.option("--zones", "polygons", metavar="PATH", help="With --activity: its polygons."),
+        _TIMEZONE,
+        *_ANALYSIS,
+    ]
+)
+def areas(pois: str | None, categories: str | None, **options: Any) -> None:
+    """Find land-use profiles, their rhythms and their exceptional days."""
+    activity, cells, polygons = (options[name] for name in ("activity", "cells", "polygons"))
+    if not activity and (cells or polygons or not pois):
+        raise click.UsageError("Give --pois PATH. --cells and --zones go with --activity.")
+    from cellpulse.areas import step
+
+    summed = step.SummedInput(activity, cells, polygons) if activity else None
+    _execute(lambda workspace, settings: step.areas(workspace, settings, pois, categories, summed), options)
 
 
 @_command([*_SIMULATION, _zones(required=False)])

@@ -99,9 +99,16 @@ class Calendar:
         return np.isin(day_of_week, [get_args(DayName).index(name) for name in self.settings.weekend])
 
     def is_day_off(self, day: Array) -> Array:
-        """True on the weekend and on holidays: the country's public ones, and those that the user lists."""
-        dates = set(self.settings.holidays)
+        return self.is_weekend(weekday(day)) | np.isin(day, list(self._holidays(day)))
+
+    def holiday_names(self, day: Array) -> pl.Series:
+        """Null on a day that is no holiday."""
+        return pl.Series(list(map(self._holidays(day).get, day.tolist())), dtype=pl.String)
+
+    def _holidays(self, day: Array) -> dict[int, str]:
+        """The country's public ones around these days, and those that the user lists."""
+        names = dict.fromkeys(self.settings.holidays, "listed holiday")
         if self.settings.country and len(day):
             years = range(day_date(day.min()).year, day_date(day.max()).year + 1)
-            dates |= public_holidays(self.settings.country, years)
-        return self.is_weekend(weekday(day)) | np.isin(day, [day_number(holiday) for holiday in dates])
+            names |= public_holidays(self.settings.country, years)
+        return {day_number(holiday): name for holiday, name in names.items()}

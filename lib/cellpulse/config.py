@@ -29,6 +29,16 @@ def load_settings(files: Sequence[str | PathLike[str]] = (), overrides: Mapping[
         raise SettingsError(_explain(error)) from None
 
 
+def chosen(settings: BaseModel, sections: set[str] | None = None) -> dict[str, Any]:
+    """The values that were set, by their dotted names."""
+    return dict(dotted(settings.model_dump(mode="json", include=sections, by_alias=True, exclude_unset=True)))
+
+
+def with_defaults(settings: Settings, defaults: Mapping[str, Any]) -> Settings:
+    """The settings, with these values wherever none was set."""
+    return load_settings(overrides={**defaults, **chosen(settings)})
+
+
 def parse_assignment(text: str) -> tuple[str, Any]:
     """`section.key=value` as a pair. Lists and quoted text are TOML; the model converts the rest."""
     name, equals, value = text.partition("=")

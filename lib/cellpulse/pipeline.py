@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
+from cellpulse.areas.step import areas
 from cellpulse.behaviour.step import features, segments
+from cellpulse.config import with_defaults
 from cellpulse.errors import NoDataError
 from cellpulse.files import Location, Paths
 from cellpulse.ingest.step import ingest
@@ -12,21 +14,27 @@ from cellpulse.simulate.step import simulate
 from cellpulse.workspace import Workspace
 from cellpulse.zones.step import zones
 
-_DEMO_ZONE = "Europe/Lisbon"
+_DEMO = {"calendar.timezone": "Europe/Lisbon", "simulate.festivals": 1, "simulate.anomaly_share": 0.003}
 
 
 def run(
-    workspace: Workspace, settings: Settings, events: Paths = (), cells: Paths = (), polygons: Location | None = None
+    workspace: Workspace,
+    settings: Settings,
+    events: Paths = (),
+    cells: Paths = (),
+    polygons: Location | None = None,
+    pois: Location | None = None,
 ) -> Iterator[str]:
     """Ingest the files, then do each step that they allow."""
     # A mistyped path should not wait for the ingest to end.
-    workspace.files.find([path for path in (polygons,) if path])
+    workspace.files.find([path for path in (polygons, pois) if path])
     yield from ingest(workspace, settings, events, cells).lines()
     steps: dict[str, Callable[[], list[str]]] = {
         "features": lambda: features(workspace, settings),
         "segments": lambda: segments(workspace, settings),
         "places": lambda: places(workspace, settings),
         "zones": lambda: zones(workspace, settings, _given(polygons, "--zones")),
+        "areas": lambda: areas(workspace, settings, _given(pois, "--pois")),
     }
     for name, step in steps.items():
         try:
@@ -45,11 +53,10 @@ def _given(path: Location | None, option: str) -> Location:
 def demo(workspace: Workspace, settings: Settings) -> Iterator[str]:
     """Simulate a small country into `simulated/`, and run on it. An earlier demo in the workspace is replaced."""
     simulated = workspace.clear_for_demo()
-    if settings.calendar.timezone is None:
-        settings = settings.model_copy(
-            update={"calendar": settings.calendar.model_copy(update={"timezone": _DEMO_ZONE})}
-        )
+    settings = with_defaults(settings, _DEMO)
     yield from simulate(simulated, settings)
     yield from run(
-        workspace, settings, *(f"{simulated.root}/{name}" for name in ("events", "cells.csv", "zones.geojson"))
+        workspace,
+        settings,
+        *(f"{simulated.root}/{name}" for name in ("events", "cells.csv", "zones.geojson", "pois.csv")),
     )

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import pyarrow as pa
 from pyspark import SparkConf, SparkContext
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from cellpulse.java import check_java
 
@@ -64,12 +65,13 @@ def task_count(spark: SparkSession, at_least: float) -> int:
     return cores * max(1, math.ceil(at_least / cores))
 
 
-@contextmanager
-def session_setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
+def distributed(spark: SparkSession, table: pa.Table) -> DataFrame:
+    """The table as tasks' data. By default it would be part of the plan, which the optimiser copies row by row."""
+    key = "spark.sql.execution.arrow.localRelationThreshold"
     before = spark.conf.get(key)
-    spark.conf.set(key, value)
+    spark.conf.set(key, "0")
     try:
-        yield
+        return spark.createDataFrame(table)
     finally:
         spark.conf.set(key, str(before))
 

@@ -79,8 +79,22 @@ class FlowColumns(Section):
     commuters: Columns = None
 
 
+class PoiColumns(Section):
+    lat: Columns = None
+    lon: Columns = None
+    category: Columns = None
+
+
+class ActivityColumns(Section):
+    cell: Columns = None
+    time: Columns = None
+    activity: Columns = None
+
+
 class FileFormat(Section):
     section: ClassVar[str]
+    # Whether a row may leave off its last fields when they are empty.
+    ragged: ClassVar[bool] = False
     columns: Section
     names: Several[str] = ()
     separator: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
@@ -113,6 +127,20 @@ class FlowFormat(FileFormat):
     section = "flows"
     columns: FlowColumns = FlowColumns()
     decimal_mark: Literal[".", ","] | None = None
+
+
+class PoiFormat(FileFormat):
+    section = "pois"
+    columns: PoiColumns = PoiColumns()
+
+
+class ActivityFormat(DatedFormat):
+    section = "activity"
+    ragged = True
+    columns: ActivityColumns = ActivityColumns()
+    timezone: Zone | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    safe_to_publish: bool = False
 
 
 class PseudonymSettings(Section):
@@ -216,6 +244,17 @@ class CommutingSettings(Section):
     regime_split_km: Positive = 150
 
 
+class AreaSettings(Section):
+    method: Literal["robust", "paper"] = "robust"
+    square_m: Annotated[float, Field(ge=5)] = 50
+    fill_km2: Annotated[float, Field(ge=0, le=100)] = 2
+    neighbours: Count = 40
+    max_clusters: Annotated[int, Field(ge=2, le=100)] = 30
+    band_deviations: Positive = 3
+    min_event_hours: Count = 3
+    silhouette_sample: Annotated[int, Field(ge=10, le=10_000)] = 3000
+
+
 class SimulateSettings(Section):
     users: Annotated[int, Field(ge=20, le=500_000_000)] = 5_000
     masts: Annotated[int, Field(ge=1, le=1_000_000)] = 600
@@ -231,6 +270,8 @@ class SimulateSettings(Section):
     other_town_share: Share = 0.12
     distance_exponent: Positive = 2
     mover_share: Share = 0.02
+    festivals: Annotated[int, Field(ge=0, le=7)] = 0
+    anomaly_share: Share = 0
     path_loss_exponent: Positive = 3.5
     power_db: NonNegative = 2
     shadowing_db: NonNegative = 3
@@ -253,4 +294,7 @@ class Settings(Section):
     zones: ZoneSettings = ZoneSettings()
     flows: FlowFormat = FlowFormat()
     commuting: CommutingSettings = CommutingSettings()
+    areas: AreaSettings = AreaSettings()
+    pois: PoiFormat = PoiFormat()
+    activity: ActivityFormat = ActivityFormat()
     simulate: SimulateSettings = SimulateSettings()

@@ -13,7 +13,7 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from cellpulse import __version__
-from cellpulse.config import dotted, nested
+from cellpulse.config import chosen, dotted, with_defaults
 from cellpulse.files import Paths
 from cellpulse.progress import log, stage
 from cellpulse.public.gate import Figures, release
@@ -42,13 +42,15 @@ def exclusive(
     return run
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outputs:
     """Where a step puts its results. None of them is in place until the step has ended."""
 
     change: Change
     settings: Settings
     cleanup: ExitStack
+    # The first and last day that they describe.
+    period: tuple[date, date] | None
 
     def table(self, name: str, rows: DataFrame) -> DataFrame:
         """Write a table of `restricted/`, and read it back."""
@@ -96,17 +98,17 @@ class Step:
             _announced.add(earlier.run)
             return earlier.summary
         with ExitStack() as cleanup, workspace.change() as change, stage(workspace.spark, title):
-            summary = list(work(Outputs(change, self.settings, cleanup)))
+            out = Outputs(change, self.settings, cleanup, self.period)
+            summary = list(work(out))
             if any(path.startswith("public/") for path in change.paths):
                 # These sections hold no path and no id.
-                about = {"cellpulse": __version__, "period": self.period, "settings": dict(dotted(methods))}
+                about = {"cellpulse": __version__, "period": out.period, "settings": dict(dotted(methods))}
                 change.put(f"public/about/{self.name}.json", json.dumps(about, indent=1, default=str).encode())
-            given = self.settings.model_dump(mode="json", include=sections, by_alias=True, exclude_unset=True)
             record = StepRecord(
                 run=uuid.uuid4().hex,
                 stamp=stamp,
-                given=dict(dotted(given)),
-                period=self.period,
+                given=chosen(self.settings, sections),
+                period=out.period,
                 outputs=change.paths,
                 summary=summary,
             )
@@ -131,8 +133,7 @@ def built_on(
 ) -> tuple[Settings, StepRecord]:
     """Bring the step `name` up to date, under the settings of its last run overridden by those given now."""
     if earlier := workspace.step_record(name):
-        given = dict(dotted(settings.model_dump(mode="json", by_alias=True, exclude_unset=True)))
-        settings = Settings.model_validate(nested(earlier.given | given))
+        settings = with_defaults(settings, earlier.given)
     upstream(workspace, settings)
     record = workspace.step_record(name)
     assert record

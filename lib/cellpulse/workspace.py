@@ -140,6 +140,7 @@ class Workspace:
         self.files.write(marker, b"")
         for name, content in inputs.items():
             self.files.write(self._path(name), content)
+        self.files.delete(self._path("truth"))
         for name, table in truth.items():
             self._write(table, self._path("truth", name))
         events.write.mode("overwrite").option("header", "true").format(form).save(self._path("events"))

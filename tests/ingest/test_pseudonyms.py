@@ -5,7 +5,10 @@ import pytest
 from cellpulse.errors import InputError, WorkspaceError
 
 SECRET = "correct-horse-battery-staple"
-EVENTS = "caller,callee,time,call_id\n351911,351922,2024-03-01 10:00,351911-1\n351922,351911,2024-03-01 11:00,\n351933,351911,never,\n"
+EVENTS = (
+    "caller,callee,time,call_id\n351911,351922,2024-03-01 10:00,351911-1\n"
+    "351922,351911,2024-03-01 11:00,\n351933,351911,never,\n"
+)
 
 
 def test_both_parties_are_renamed_and_neither_ids_nor_key_are_kept(site, caplog):

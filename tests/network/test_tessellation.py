@@ -47,7 +47,7 @@ def test_neighbourhoods_agree_with_the_oracle(xy):
 
 @pytest.mark.parametrize("xy", [SCATTER[:200], GRID, LINE, LINE[:2], LINE[:1]])
 def test_voronoi_cells_tile_the_area_and_hold_the_nearest_points(xy):
-    cells = voronoi_cells(xy, 1000)
+    cells = voronoi_cells(xy, shapely.buffer(shapely.convex_hull(shapely.multipoints(xy)), 1000))
     assert shapely.area(cells).sum() == pytest.approx(shapely.multipoints(xy).convex_hull.buffer(1000).area, rel=0.01)
     probes = np.resize(xy, (300, 2)) + np.random.default_rng(1).uniform(-600, 600, (300, 2))
     nearest = np.linalg.norm(probes[:, None] - xy, axis=2).argmin(axis=1)

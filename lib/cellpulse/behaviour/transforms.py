@@ -15,7 +15,7 @@ from cellpulse.behaviour.model import Frame, SegmentModel, standardise
 from cellpulse.behaviour.subtractive import choose_radius, find_centres
 from cellpulse.errors import InputError, NoDataError
 from cellpulse.kernels import Array
-from cellpulse.session import session_setting
+from cellpulse.session import distributed
 from cellpulse.settings import Settings
 from cellpulse.store.histories import Histories
 
@@ -120,9 +120,8 @@ def principal_components(spark: SparkSession, points: Array) -> tuple[Array, Arr
 
     width = points.shape[1]
     rows = pa.ListArray.from_arrays(np.arange(len(points) + 1, dtype=np.int32) * width, points.ravel())
-    # From an RDD: the optimiser would copy a local table row by row. One partition fixes the order of the sums.
-    with session_setting(spark, "spark.sql.execution.arrow.localRelationThreshold", "0"):
-        table = spark.createDataFrame(pa.table({"x": rows})).coalesce(1)
+    # One partition fixes the order of the sums.
+    table = distributed(spark, pa.table({"x": rows})).coalesce(1)
     fitted = PCA(k=width, inputCol="x").fit(table.select(array_to_vector(F.col("x")).alias("x")))
     components = fitted.pc.toArray().T
     signs = np.sign(components[np.arange(width), np.abs(components).round(9).argmax(axis=1)])

@@ -51,12 +51,27 @@ _FLOW_NAMES = {
     "destination": "destination destination_id destination_zone dest to target work work_zone workplace",
     "commuters": "commuters flow flows trips count people workers",
 }
-_NAMES = {"events": _EVENT_NAMES, "cells": _CELL_NAMES, "flows": _FLOW_NAMES}
+_POI_NAMES = {"lat": f"{_LAT} y", "lon": f"{_LON} x", "category": "category activity fclass type kind tag amenity"}
+_ACTIVITY_NAMES = {
+    "cell": f"{_CELL} square square_id zone zone_id grid_id",
+    # An epoch first: it leaves no doubt of the time zone.
+    "time": f"time_ms time_interval epoch {_EVENT_NAMES['time']} hour",
+    "activity": "activity events calls count volume traffic value erlang internet",
+}
+_NAMES = {
+    "events": _EVENT_NAMES,
+    "cells": _CELL_NAMES,
+    "flows": _FLOW_NAMES,
+    "pois": _POI_NAMES,
+    "activity": _ACTIVITY_NAMES,
+}
 # A table needs one field of each group.
 _NEEDS = {
     "events": (("user", "caller"), ("time", "date")),
     "cells": (("cell",), ("lat",), ("lon",)),
     "flows": (("origin",), ("destination",), ("commuters",)),
+    "pois": (("lat",), ("lon",), ("category",)),
+    "activity": (("cell",), ("time",), ("activity",)),
 }
 
 

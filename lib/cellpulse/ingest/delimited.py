@@ -58,6 +58,12 @@ def find_table(lines: Sequence[str], form: FileFormat, path_names: Sequence[str]
     return TextTable(names, separator, frozenset(lines[: at + 1]), _spans_lines(lines, separator, width))
 
 
+def pad_lines(lines: pa.ChunkedArray, separator: str, width: int) -> pa.ChunkedArray:
+    """Put back the empty fields that were left off the ends of lines."""
+    lacking = pc.max_element_wise(pc.subtract(width - 1, pc.count_substring(lines, separator)), 0)
+    return pc.binary_join_element_wise(lines, pc.binary_repeat(separator, lacking), "")
+
+
 def split_lines(lines: pa.ChunkedArray, separator: str, width: int, wanted: Sequence[int]) -> pl.DataFrame:
     """The wanted fields, named by position, and whether each line is `malformed`.
 

@@ -18,7 +18,7 @@ _OUT = "out outgoing outbound o mo moc smsmo sms-mo sms_mo originating sent"
 _IN = "in incoming inbound i mt mtc smsmt sms-mt sms_mt terminating received"
 _UNIT_S = {"ms": 0.001, "s": 1, "min": 60}
 # Placeholders such as 1970-01-01 and 9999-12-31 lie outside.
-_EARLIEST, _LATEST = (day_number(date(year, 1, 1)) * DAY_MS for year in (1980, 2100))
+EARLIEST, LATEST = (day_number(date(year, 1, 1)) * DAY_MS for year in (1980, 2100))
 
 
 def check_events(batch: Batch, zone: str, grid_m: float) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
@@ -110,7 +110,7 @@ def _time(batch: Batch, zone: str, findings: Findings) -> pl.Series:
     if instant.has_nulls():
         findings.reject("no time", instant.is_null() & values.text(batch["time"]).is_null())
         findings.reject("unreadable time", instant.is_null())
-    findings.reject("impossible time", ~instant.is_between(_EARLIEST, _LATEST))
+    findings.reject("impossible time", ~instant.is_between(EARLIEST, LATEST))
     return instant
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from cellpulse.files import shown
 from cellpulse.ingest.columns import Mapping
-from cellpulse.ingest.delimited import BLANK_LINE, split_lines
+from cellpulse.ingest.delimited import BLANK_LINE, pad_lines, split_lines
 from cellpulse.ingest.times import TimeRules
 from cellpulse.ingest.values import id_text
 from cellpulse.settings import DatedFormat, FileFormat
@@ -66,7 +66,8 @@ class Batch:
         self._file = pl.Series("file", files.indices)
         if layout.separator:
             self._lines = pl.Series(rows["line"])
-            self._columns = split_lines(rows["line"], layout.separator, len(layout.names), layout.used)
+            lines = pad_lines(rows["line"], layout.separator, len(layout.names)) if layout.form.ragged else rows["line"]
+            self._columns = split_lines(lines, layout.separator, len(layout.names), layout.used)
         else:
             columns = {str(index): _retyped(rows[str(index)], layout.types[index]) for index in layout.used}
             self._columns = pl.DataFrame(pa.table(columns)).with_columns(malformed=False)
@@ -82,7 +83,7 @@ class Batch:
         """A field as the input has it: null if it has none. Several columns join as `a-b`."""
         if name not in self:
             return pl.repeat(None, len(self), dtype=pl.String, eager=True)
-        parts = [self._column(column) for column in self.layout.mapping[name]]
+        parts = [self.column(column) for column in self.layout.mapping[name]]
         if len(parts) == 1:
             return parts[0]
         separator = " " if name == "time" else "-"
@@ -107,7 +108,7 @@ class Batch:
         table = pl.DataFrame(columns).with_columns(pl.col(pl.Binary).bin.encode("hex"))
         return table.cast(pl.String).to_struct().struct.json_encode()
 
-    def _column(self, name: str) -> pl.Series:
+    def column(self, name: str) -> pl.Series:
         if name in self.layout.names:
             return self._columns[str(self.layout.names.index(name))]
         return pl.Series([path_values(file).get(name) for file in self._file_names], dtype=pl.String).gather(self._file)

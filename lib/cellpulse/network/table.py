@@ -5,15 +5,13 @@ import polars as pl
 import shapely
 
 from cellpulse.network.masts import Masts
-from cellpulse.network.tessellation import delaunay_edges, delaunay_radii, voronoi_cells
+from cellpulse.network.tessellation import delaunay_edges, delaunay_radii, study_area, voronoi_cells
 from cellpulse.settings import NetworkSettings
-
-_MIN_MARGIN_M = 1000
 
 
 def mast_table(masts: Masts, settings: NetworkSettings) -> pl.DataFrame:
     radii = delaunay_radii(masts.xy, delaunay_edges(masts.xy, settings.hull_edge_ratio))
-    cells = voronoi_cells(masts.xy, max(_MIN_MARGIN_M, float(np.median(radii))))
+    cells = voronoi_cells(masts.xy, study_area(masts.xy, radii))
     outlines = masts.projection.shapes_to_degrees(cells)
     lat, lon = masts.projection.to_degrees(masts.xy)
     return pl.DataFrame(

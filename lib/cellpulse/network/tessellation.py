@@ -13,6 +13,7 @@ MAX_NEIGHBOUR_PAIRS = 200_000_000
 # Masts whose spread across their main axis is under this share of the spread along it stand in a line.
 _COLLINEAR = 1e-3
 _CHUNK = 20_000
+_MIN_MARGIN_M, _LONE_MARGIN_M = 1000, 5000
 
 
 def delaunay_edges(xy: Array, hull_edge_ratio: float) -> Array:
@@ -72,11 +73,16 @@ def neighbourhoods(xy: Array, reach: Array) -> tuple[Array, Array]:
     return offsets, members
 
 
-def voronoi_cells(xy: Array, margin_m: float) -> Array:
-    """Each mast's Voronoi polygon, clipped to the masts' convex hull widened by the margin."""
+def study_area(xy: Array, radii: Array) -> shapely.Geometry:
+    """The masts' convex hull, widened by their usual Delaunay radius."""
+    margin = max(_MIN_MARGIN_M, float(np.median(radii))) if len(xy) > 1 else _LONE_MARGIN_M
+    return shapely.buffer(shapely.convex_hull(shapely.multipoints(xy)), margin)
+
+
+def voronoi_cells(xy: Array, area: shapely.Geometry) -> Array:
+    """Each mast's Voronoi polygon, clipped to the area."""
     # GEOS can fail on points that are cocircular to the last bit, as on a grid; a millimetre prevents it.
     points = shapely.multipoints(xy + np.random.default_rng(0).uniform(-1e-3, 1e-3, xy.shape))
-    area = shapely.buffer(shapely.convex_hull(points), margin_m)
     if len(xy) == 1:
         return np.array([area])
     cells = shapely.get_parts(shapely.voronoi_polygons(points, extend_to=area, ordered=True))

@@ -46,8 +46,7 @@ class Places:
 def find_places(histories: Histories) -> Places:
     """Each person's frequent places, labelled home, work or other, and their summaries."""
     settings = histories.settings
-    if not (histories.antennas.row_count > 0).any():
-        raise NoDataError(f"No event has a position. {_why_unplaced(histories)}")
+    require_positions(histories)
     method = _paper_method(histories) if settings.places.method == "paper" else _routine_method(histories)
     found = histories.map_users(PlaceRows(method, histories.masts), FOUND_SCHEMA).persist()
     ks = SWEEP if settings.places.sweep else [settings.places.clusters]
@@ -63,6 +62,11 @@ def find_places(histories: Histories) -> Places:
         cluster_table(fits),
         (ranked, found),
     )
+
+
+def require_positions(histories: Histories) -> None:
+    if not (histories.antennas.row_count > 0).any():
+        raise NoDataError(f"No event has a position. {_why_unplaced(histories)}")
 
 
 def _why_unplaced(histories: Histories) -> str:

@@ -36,11 +36,15 @@ def from_csv(content: bytes, texts: tuple[str, ...]) -> pl.DataFrame:
 
 
 def to_geojson(table: pl.DataFrame) -> bytes:
+    features = b",\n".join(map(_features, table.iter_slices(100_000)))
+    return b'{"type":"FeatureCollection","features":[\n' + features + b"\n]}\n"
+
+
+def _features(table: pl.DataFrame) -> bytes:
     shapes = shapely.orient_polygons(shapely.from_wkb(table[GEOMETRY].to_numpy()))
     outlines = shapely.to_geojson(shapely.transform(shapes, lambda points: points.round(_DEGREE_DIGITS)))
     properties = table.drop(GEOMETRY).to_struct().struct.json_encode()
-    features = ",\n".join(
+    return ",\n".join(
         f'{{"type":"Feature","properties":{values},"geometry":{outline}}}'
         for values, outline in zip(properties, outlines, strict=True)
-    )
-    return f'{{"type":"FeatureCollection","features":[\n{features}\n]}}\n'.encode()
+    ).encode()

@@ -1,6 +1,6 @@
 """The disclosure gate. Steps describe their figures; only `release` turns them into files for `public/`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -9,7 +9,6 @@ from cellpulse.public.formats import GEOMETRY, to_csv, to_geojson
 from cellpulse.settings import DisclosureSettings
 
 SUBSCRIBERS = "subscribers"
-_DIGITS = 4
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,8 @@ class Figures:
     # For figures that rest on no subscriber's data, or on data that the user has declared fit to publish.
     exempt: bool = False
     only_map: bool = False
+    # Significant digits of the values. Sums of events get few, or they would be exact counts.
+    digits: int = 4
 
 
 def resting_on(*figures: str, behind: str = SUBSCRIBERS) -> dict[str, str]:
@@ -55,20 +56,19 @@ def screen(figures: Figures, rules: DisclosureSettings) -> pl.DataFrame:
         for name, behind in figures.counts.items()
     }
     values = {name: passed(pl.col(name), behind) for name, behind in figures.values.items()}
-    table = figures.table.select(*figures.labels, **counts, **values)
+    table = _shortened(
+        figures.table.select(*figures.labels, **counts, **values), values, 6 if figures.exempt else figures.digits
+    )
     if not figures.every_row:
         table = table.filter(pl.any_horizontal(pl.col(*counts, *values).is_not_null()))
     for name, expression in figures.derived.items():
         table = table.with_columns(expression.alias(name))
-    inexact = [name for name in (*values, *figures.derived) if table.schema[name].is_float()]
-    return table.with_columns(
-        pl.when(pl.col(name).is_finite()).then(pl.col(name).round_sig_figs(_DIGITS).round(15)) for name in inexact
-    )
+    return _shortened(table, figures.derived, 4)
 
 
-def rounded_count(count: int, rules: DisclosureSettings) -> int | None:
-    """A count of subscribers as the gate would publish it."""
-    return pl.select(_rounded(pl.lit(count), rules)).item() if count > rules.threshold else None
+def _shortened(table: pl.DataFrame, names: Iterable[str], digits: int) -> pl.DataFrame:
+    inexact = (pl.col(name) for name in names if table.schema[name].is_float())
+    return table.with_columns(pl.when(x.is_finite()).then(x.round_sig_figs(digits).round(15)) for x in inexact)
 
 
 def _rounded(count: pl.Expr, rules: DisclosureSettings) -> pl.Expr:

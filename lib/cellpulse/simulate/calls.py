@@ -1,5 +1,7 @@
 """Simulated calls and texts over a social network, a row per leg."""
 
+from dataclasses import astuple
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +10,7 @@ from cellpulse.kernels import Array, offsets_of, owners, ranks_within
 from cellpulse.simulate.country import cell_id
 from cellpulse.simulate.draws import Draws, mix
 from cellpulse.simulate.people import SPOTS, People, phone_number
+from cellpulse.simulate.planted import extra_calls, numbers_on
 
 EVENT_SCHEMA = (
     "user string, time string, cell string, direction string, peer string, duration int, type string, call_id string"
@@ -15,7 +18,7 @@ EVENT_SCHEMA = (
 # Each person has twice this many contacts on the network, and this many on others.
 _TIES = 6
 _ON_NETWORK_SHARE = 0.6
-_TEXT_SHARE = 0.25
+_TEXT_SHARE, _MEDIAN_S = 0.25, 60
 _ACTIVITY_SIGMA, _TIE_SIGMA = 0.8, 0.9
 _OTHER_NETWORK = 346_000_000_000
 _BY_HOUR = np.array([15, 8, 4, 3, 3, 5, 12, 30, 55, 75, 88, 92, 90, 80, 84, 86, 90, 98, 100, 96, 84, 70, 50, 30], float)
@@ -30,22 +33,27 @@ def simulate_events(people: People, calendar: Calendar) -> pl.DataFrame:
     person, call = edge // (3 * _TIES), mix(tie[edge], ranks_within(calls))
     day = day_number(settings.start) + (draws.uniform("day", call) * settings.days).astype(np.int64)
     hour = draws.choice("hour", call, _BY_HOUR) + draws.uniform("minute", call)
-    is_text = pl.Series(draws.uniform("text", call) < _TEXT_SHARE)
-    spot = person * SPOTS + people.whereabouts(person, day, hour, calendar)
+    spot = people.whereabouts(person, day, hour, calendar)
+    is_text, outgoing = draws.uniform("text", call) < _TEXT_SHARE, (draws.uniform("caller", call) < 0.5) == leads[edge]
+    extra = extra_calls(people)
+    usual = (person, call, day, hour, spot, np.full(len(call), _MEDIAN_S))
+    person, call, day, hour, spot, median_s = (np.append(*both) for both in zip(usual, astuple(extra), strict=True))
+    peer = np.append(peer[edge], _OTHER_NETWORK + (draws.uniform("stranger", extra.key) * 10**8).astype(np.int64))
+    is_text, outgoing = (
+        np.pad(is_text, (0, len(extra.key))),
+        np.pad(outgoing, (0, len(extra.key)), constant_values=True),
+    )
     wall = day * DAY_MS + (hour * 3600).astype(np.int64) * 1000
+    duration = np.ceil(median_s * np.exp(1.1 * draws.normal("duration", call).clip(-4, 4)))
     return pl.DataFrame(
         {
-            "user": phone_number(people.ids[person]),
+            "user": numbers_on(phone_number(people.ids[person]), day, settings),
             "time": pl.Series(wall).cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%d %H:%M:%S"),
-            "cell": cell_id(_serving_cells(people, spot, mix(call, people.ids[person]))),
-            "direction": pl.Series(["in", "out"]).gather(
-                ((draws.uniform("caller", call) < 0.5) == leads[edge]).astype(int)
-            ),
-            "peer": peer[edge],
-            "duration": pl.Series(np.ceil(60 * np.exp(1.1 * draws.normal("duration", call).clip(-4, 4)))).set(
-                is_text, None
-            ),
-            "type": pl.Series(["call", "sms"]).gather(is_text.cast(pl.Int8)),
+            "cell": cell_id(_serving_cells(people, person * SPOTS + spot, mix(call, people.ids[person]))),
+            "direction": pl.Series(["in", "out"]).gather(outgoing.astype(int)),
+            "peer": numbers_on(peer, day, settings),
+            "duration": pl.Series(np.where(is_text, np.nan, duration), nan_to_null=True),
+            "type": pl.Series(["call", "sms"]).gather(is_text.astype(int)),
             "call_id": draws.bits("id", call) >> np.uint64(16),
         }
     ).cast({"user": pl.String, "cell": pl.String, "peer": pl.String, "duration": pl.Int32, "call_id": pl.String})

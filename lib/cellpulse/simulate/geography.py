@@ -21,7 +21,7 @@ def town_zones(country: Country) -> bytes:
     ids = np.unique(np.linspace(0, users - 1, _CENSUS_SAMPLE).astype(np.int64))
     homes = np.bincount(KDTree(country.town_xy).query(build_people(country, ids).spots[:, HOME])[1], minlength=towns)
     land = shapely.box(*-1.1 * country.half_size, *1.1 * country.half_size)
-    shapes = shapely.intersection(voronoi_cells(country.town_xy, 3 * country.half_size.max()), land)
+    shapes = voronoi_cells(country.town_xy, land)
     table = pl.DataFrame(
         {
             "zone": [f"{town + 1:03d}" for town in range(towns)],

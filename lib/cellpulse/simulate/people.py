@@ -32,6 +32,7 @@ class People:
     country: Country
     draws: Draws
     ids: Array
+    town: Array
     spots: Array
     has_job: Array
     shift: Array
@@ -132,6 +133,7 @@ def build_people(country: Country, ids: Array) -> People:
         country,
         draws,
         ids,
+        town,
         np.clip(spots, -1.05 * country.half_size, 1.05 * country.half_size),
         has_job=draws.uniform("job", ids) >= settings.jobless_share,
         shift=shift,

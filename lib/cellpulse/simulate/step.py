@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import date
 
 import pandas as pd
 import polars as pl
@@ -10,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from cellpulse.arrow import to_spark_arrow
-from cellpulse.clock import Calendar
+from cellpulse.clock import Calendar, day_date
 from cellpulse.files import Location
 from cellpulse.progress import stage
 from cellpulse.settings import Settings
@@ -18,7 +19,9 @@ from cellpulse.simulate.calls import EVENT_SCHEMA, simulate_events
 from cellpulse.simulate.country import build_country, country_of_zones
 from cellpulse.simulate.geography import town_zones
 from cellpulse.simulate.people import TRUTH_SCHEMA, People, build_people
-from cellpulse.workspace import Workspace
+from cellpulse.simulate.planted import PLANTED_SCHEMA, festival_days, planted_truth
+from cellpulse.simulate.pois import town_pois
+from cellpulse.workspace import Table, Workspace
 from cellpulse.zones.polygons import Zones, read_zones
 
 _EVENTS_PER_BLOCK, _EVENTS_PER_FILE = 200_000, 3_000_000
@@ -32,8 +35,10 @@ class Simulation:
     cells: pd.DataFrame
     people: DataFrame
     masts: pl.DataFrame
-    # GeoJSON, unless the zones were given.
-    zones: bytes | None
+    planted: DataFrame
+    festivals: list[date]
+    # The content of `pois.csv` and, unless the zones were given, `zones.geojson`.
+    files: dict[str, bytes]
 
 
 def simulate_country(spark: SparkSession, settings: Settings, zones: Zones | None = None) -> Simulation:
@@ -60,7 +65,9 @@ def simulate_country(spark: SparkSession, settings: Settings, zones: Zones | Non
         country.cells(),
         for_people(People.truth, TRUTH_SCHEMA),
         pl.DataFrame({"lat": lat, "lon": lon, "power_db": country.mast_power_db}),
-        town_zones(country) if zones is None else None,
+        for_people(planted_truth, PLANTED_SCHEMA),
+        [*map(day_date, festival_days(wanted))],
+        {"pois.csv": town_pois(country)} | ({"zones.geojson": town_zones(country)} if zones is None else {}),
     )
 
 
@@ -72,8 +79,9 @@ def simulate(workspace: Workspace, settings: Settings, polygons: Location | None
     ):
         zones = read_zones(workspace.files, polygons, settings.zones) if polygons else None
         made = simulate_country(workspace.spark, settings, zones)
-        files = {"cells.csv": made.cells.to_csv(index=False).encode()} | (
-            {"zones.geojson": made.zones} if made.zones else {}
-        )
-        workspace.write_simulation(made.events, files, {"people": made.people, "masts": made.masts}, wanted.format)
+        files = {"cells.csv": made.cells.to_csv(index=False).encode(), **made.files}
+        truth: dict[str, Table] = {"people": made.people, "masts": made.masts}
+        truth |= {"planted": made.planted} if wanted.anomaly_share else {}
+        truth |= {"festivals": pl.DataFrame({"day": made.festivals})} if made.festivals else {}
+        workspace.write_simulation(made.events, files, truth, wanted.format)
     return [f"The simulated events/, {', '.join(files)} and truth/ are in {workspace}/."]

@@ -72,6 +72,16 @@ class Histories:
         self, kernel: Callable[[Users], pd.DataFrame], schema: str, fields: Sequence[str] = (), who: Who = "people"
     ) -> DataFrame:
         """The kernel's rows for all users. It always gets `time` and `cell`, and the other `fields` on request."""
+        return self.scan_users(lambda batches: map(kernel, batches), schema, fields, who)
+
+    def scan_users(
+        self,
+        kernel: Callable[[Iterator[Users]], Iterable[pd.DataFrame]],
+        schema: str,
+        fields: Sequence[str] = (),
+        who: Who = "people",
+    ) -> DataFrame:
+        """As `map_users`, for a kernel that takes all the batches of a task, so that it can sum over them."""
         first, last = day_number(self.days[0]), day_number(self.days[-1])
         zone, has_cells = self.zone, self.has_cells
         machine_limit = self.settings.quality.machine_events_per_day
@@ -79,6 +89,9 @@ class Histories:
 
         # PySpark broadcasts a large closure, so each worker gets the network once.
         def run(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+            return filter(len, kernel(unpacked(batches)))
+
+        def unpacked(batches: Iterable[pd.DataFrame]) -> Iterator[Users]:
             links, batches = Links.take(batches) if linked else (None, batches)
             for rows in whole_users(batches):
                 users = unpack_users(rows, antennas, zone)
@@ -88,8 +101,8 @@ class Histories:
                 wanted = users.has_cell.copy() if has_cells and who != "parties" else np.ones(len(users), bool)
                 if who == "people":
                     wanted &= ~users.machine_like(machine_limit)
-                if wanted.any() and len(result := kernel(users.only(wanted))):
-                    yield result
+                if wanted.any():
+                    yield users.only(wanted)
 
         columns = (F.col(name.removesuffix("_key")).alias(name) for name in ("time", "cell", *fields))
         rows = self._sampled().select("user", "period", "part", "events", "has_cell", *columns)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import pyproj
+import shapely
+from scipy.sparse import csr_array
 from scipy.special import ndtr
 
 from cellpulse.kernels import Array
@@ -28,6 +30,8 @@ PREDICTIONS = pl.Schema(
 PREDICTED_MODELS = ("doubly_constrained_power", "singly_constrained_power", "paper_power", "paper_exponential")
 # A zone inside another may share its centroid.
 _MIN_KM = 0.05
+# About 10 m: simplified borders leave slivers between neighbours.
+_TOUCHING_DEGREES = 1e-4
 _DECAYS = {"power": np.log, "exponential": np.positive}
 _GEOD = pyproj.Geod(ellps="WGS84")
 
@@ -68,7 +72,7 @@ def fit_gravity(flows: pl.DataFrame, zones: Zones, settings: CommutingSettings) 
         masses["_population"] = dict.fromkeys(("origin_population", "destination_population"), zones.population)
     attraction = ("workplaces", workplaces) if zones.population is None else ("population", zones.population)
     terms, predictions = [], [pl.DataFrame(schema=PREDICTIONS)]
-    for fit in (*_poisson_fits(pairs, zones.centroids, *attraction), *_paper_fits(pairs, km, masses, settings)):
+    for fit in (*_poisson_fits(pairs, zones, *attraction), *_paper_fits(pairs, km, masses, settings)):
         observed = pairs.commuters[fit.pairs]
         common = 2 * np.minimum(observed, fit.predicted).sum() / (observed.sum() + fit.predicted_total)
         about = (fit.r2, common, len(observed), observed.sum())
@@ -108,19 +112,25 @@ def _paper_fits(
                 yield Fit(f"paper_{decay}{suffix}", regime, terms, used, predicted, predicted.sum(), fit.rsquared)
 
 
-def _poisson_fits(pairs: Pairs, centroids: Array, mass_name: str, mass: Array) -> Iterator[Fit]:
+def _poisson_fits(pairs: Pairs, zones: Zones, mass_name: str, mass: Array) -> Iterator[Fit]:
     origins = np.unique(pairs.origin)
     destinations = np.union1d(pairs.destination, np.flatnonzero(mass > 0))
     if not 0 < len(origins) * len(destinations) <= MAX_POISSON_PAIRS:
         return
-    km = _distance_matrix(centroids, origins, destinations)
-    for kind in ("doubly_constrained", "singly_constrained", "singly_constrained_nonzero"):
-        doubly = kind == "doubly_constrained"
-        used = np.flatnonzero(doubly | (mass[pairs.destination] > 0))
+    km, touching = _distance_matrix(zones.centroids, origins, destinations), _touching(zones)
+    every, with_mass = np.ones(len(pairs.origin), bool), mass[pairs.destination] > 0
+    for kind, fitted_on in (
+        ("doubly_constrained", every),
+        # A home or job that is placed a little wrong makes a false flow between neighbours, and steepens the decay.
+        ("doubly_constrained_apart", ~touching[pairs.origin, pairs.destination]),
+        ("singly_constrained", with_mass),
+        ("singly_constrained_nonzero", with_mass),
+    ):
+        doubly, used = kind.startswith("doubly"), np.flatnonzero(fitted_on)
         rows, row = np.unique(pairs.origin[used], return_inverse=True)
-        columns = np.unique(pairs.destination) if doubly else np.flatnonzero(mass > 0)
+        columns = np.unique(pairs.destination[used]) if doubly else np.flatnonzero(mass > 0)
         own = Pairs(row, np.searchsorted(columns, pairs.destination[used]), pairs.commuters[used])
-        allowed = rows[:, None] != columns
+        allowed = ~touching[rows][:, columns].toarray() if kind.endswith("apart") else rows[:, None] != columns
         if kind.endswith("nonzero"):
             allowed[:] = False
             allowed[own.origin, own.destination] = True
@@ -130,6 +140,12 @@ def _poisson_fits(pairs: Pairs, centroids: Array, mass_name: str, mass: Array) -
                 figures = zip(fit.estimates, fit.errors, 2 * ndtr(-np.abs(fit.estimates / fit.errors)), strict=True)
                 terms = dict(zip(("distance",) if doubly else (mass_name, "distance"), figures, strict=True))
                 yield Fit(f"{kind}_{decay}", ALL, terms, used, fit.predicted, own.commuters.sum())
+
+
+def _touching(zones: Zones) -> csr_array:
+    """Each zone touches itself too."""
+    near = shapely.STRtree(zones.shapes).query(zones.shapes, "dwithin", _TOUCHING_DEGREES)
+    return csr_array((np.ones(near.shape[1], bool), near), shape=(len(zones), len(zones)))
 
 
 def _distance_matrix(centroids: Array, origins: Array, destinations: Array) -> Array:

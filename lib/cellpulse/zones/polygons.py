@@ -103,7 +103,7 @@ def _read_layer(files: Files, path: Location, settings: ZoneSettings) -> tuple[p
             if settings.layer not in layers and (settings.layer or len(layers) > 1):
                 raise InputError(f"{path} has the layers {', '.join(layers)}. Choose one with --set zones.layer=NAME.")
             about, rows = pyogrio.raw.read_arrow(
-                local[0], layer=settings.layer or layers[0], max_features=MAX_ZONES + 1, return_fids=True
+                local[0], layer=settings.layer or layers[0], max_features=MAX_ZONES + 1
             )
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
             cause = str(error).replace(f"{scratch}/", "").partition(";")[0].rstrip(".")
