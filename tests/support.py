@@ -100,3 +100,21 @@ class Site:
 
     def table(self, name):
         return pl.read_parquet(sorted((self.out / "restricted" / name).glob("*.parquet")), glob=False)
+
+
+def calls_in_order(spark, **sizes):
+    """A simulated country's legs in time order, with some planted schemes."""
+    sizes = {f"simulate__{name}": value for name, value in ({"users": 400, "masts": 30, "days": 14} | sizes).items()}
+    made = api.simulate_country(spark, settings_with(**sizes, simulate__anomaly_share=0.03))
+    return pl.DataFrame(made.events.toArrow()).sort("time", "user")
+
+
+def by_hours(calls, hours):
+    """Cut into stretches of so many hours."""
+    stretch = pl.col("time").str.to_datetime().dt.epoch("s") // (3600 * hours)
+    return calls.with_columns(stretch=stretch).partition_by("stretch", include_key=False)
+
+
+def comparable(flags):
+    table = flags.select("kind", "user", pl.col("time").dt.epoch("ms"), "day", "density", "why")
+    return table.sort("kind", "user", "time", "density")

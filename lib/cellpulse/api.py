@@ -6,6 +6,8 @@ import polars as pl
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from cellpulse.anomalies.step import anomalies
+from cellpulse.anomalies.transforms import Anomalies, find_anomalies
 from cellpulse.areas import transforms as area_transforms
 from cellpulse.areas.categories import read_categories
 from cellpulse.areas.network import stored_network
@@ -35,6 +37,8 @@ from cellpulse.store.histories import Histories
 from cellpulse.store.manifest import Manifest
 from cellpulse.store.packing import ROW_SCHEMA
 from cellpulse.store.reading import analysed_days, open_histories
+from cellpulse.stream.sources import Kafka
+from cellpulse.stream.step import StreamOptions, stream
 from cellpulse.workspace import Workspace
 from cellpulse.zones import polygons
 from cellpulse.zones.gravity import fit_gravity
@@ -43,21 +47,26 @@ from cellpulse.zones.step import gravity, zones
 from cellpulse.zones.transforms import commutes, count_commuting, join_zones
 
 __all__ = [
+    "Anomalies",
     "Areas",
     "CellpulseError",
     "Histories",
+    "Kafka",
     "Places",
     "SegmentModel",
     "Settings",
     "Simulation",
+    "StreamOptions",
     "SummedInput",
     "Workspace",
     "Zones",
+    "anomalies",
     "areas",
     "assign_segments",
     "commutes",
     "count_commuting",
     "features",
+    "find_anomalies",
     "find_areas",
     "find_places",
     "fit_gravity",
@@ -76,6 +85,7 @@ __all__ = [
     "simulate_country",
     "smoothed_tracks",
     "start_spark",
+    "stream",
     "user_features",
     "zones",
 ]
@@ -102,6 +112,7 @@ def group_events(events: DataFrame, cells: DataFrame | None, settings: Settings)
     cells_read = (
         None if cells is None else read_cells(spark, [frame_source(cells, settings.cells)], manifest.timezone, [])
     )
+    pseudonyms = read_pseudonyms(Files(spark), settings)
     shards = task_count(spark, events.rdd.getNumPartitions() * 2)
     read = read_events(
         spark,
@@ -109,7 +120,7 @@ def group_events(events: DataFrame, cells: DataFrame | None, settings: Settings)
         manifest,
         pl.Series([], dtype=pl.String),
         shards,
-        read_pseudonyms(Files(spark), settings),
+        pseudonyms,
     )
     days: list[date] = analysed_days(list(read.rows_by_day), settings.analysis)
     rows = merge_rows(read.inspection.records, spark.createDataFrame([], ROW_SCHEMA), read.cell_keys, shards).persist()
@@ -118,6 +129,8 @@ def group_events(events: DataFrame, cells: DataFrame | None, settings: Settings)
         one_row_each=False,
         size=read.inspection.passed,
         days=days,
+        volumes=read.rows_by_day,
+        pseudonym_key=pseudonyms.fingerprint if pseudonyms else None,
         zone=manifest.timezone,
         cell_keys=read.cell_keys,
         cell_table=cells_read.table if cells_read else pl.DataFrame(schema=CELL_TABLE),

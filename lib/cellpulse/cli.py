@@ -43,6 +43,7 @@ def _zones(*, required: bool) -> Decorator:
 
 _TIMEZONE = _setting("--timezone", "calendar.timezone", "ZONE", "Where the subscribers live, such as Europe/Lisbon.")
 _POIS = click.option("--pois", metavar="PATH", help="An .osm.pbf or .osm map, or a table of lat, lon and category.")
+_ANOMALY_MODEL = click.option("--model", metavar="DIR", help="Go on from the restricted/anomaly_model of a run.")
 _INPUT = [
     _paths("--events", "Event files, folders or globs: CSV or Parquet."),
     _paths("--cells", "The cell table: cell, lat, lon."),
@@ -178,6 +179,39 @@ def areas(pois: str | None, categories: str | None, **options: Any) -> None:
 
     summed = step.SummedInput(activity, cells, polygons) if activity else None
     _execute(lambda workspace, settings: step.areas(workspace, settings, pois, categories, summed), options)
+
+
+@_command([_ANOMALY_MODEL, *_ANALYSIS])
+def anomalies(model: str | None, **options: Any) -> None:
+    """Flag unusual calls and days, and find calling patterns."""
+    from cellpulse.anomalies import step
+
+    _execute(lambda workspace, settings: step.anomalies(workspace, settings, model), options)
+
+
+@_command(
+    [
+        click.option("--events", "folder", metavar="DIR", help="A folder that new event files arrive in."),
+        click.option("--kafka", metavar="HOST:PORT", help="The Kafka servers of --topic and --flags-topic."),
+        click.option("--topic", metavar="NAME", help="Read events from this topic, in place of --events."),
+        click.option("--flags-topic", metavar="NAME", help="Send flags to this topic, in place of Parquet files."),
+        *_INPUT[2:],
+        _ANOMALY_MODEL,
+        click.option("--drain", is_flag=True, help="Stop when all that has arrived is scored."),
+        click.option("--close-days", is_flag=True, help="As --drain, and then score the days that are still open."),
+    ]
+)
+def stream(folder: str | None, kafka: str | None, topic: str | None, flags_topic: str | None, **options: Any) -> None:
+    """Flag unusual calls and days as events arrive."""
+    if bool(folder) == bool(topic) or bool(kafka) != bool(topic or flags_topic):
+        raise click.UsageError("Give --events DIR or --topic NAME. --topic and --flags-topic go with --kafka.")
+    from cellpulse.stream import step
+    from cellpulse.stream.sources import Kafka
+
+    source, sink = (Kafka(str(kafka), name) if name else None for name in (topic, flags_topic))
+    close = options["close_days"]
+    wanted = step.StreamOptions(source or str(folder), options["model"], sink, options["drain"] or close, close)
+    _execute(lambda workspace, settings: step.stream(workspace, settings, wanted), options)
 
 
 @_command([*_SIMULATION, _zones(required=False)])

@@ -144,10 +144,9 @@ class Files:
         if not system.rename(location, self._new_path(target)):
             raise WorkspaceError(f"Cannot move {shown(source)} to {shown(target)}.")
 
-    def delete(self, path: str, *, only_if_empty: bool = False) -> None:
+    def delete(self, path: str) -> None:
         system, location = self._locate(path)
-        if not (only_if_empty and self.names(path)):
-            system.delete(location, True)
+        system.delete(location, True)
 
     def _glob(self, system: Any, pattern: Any) -> list[Any]:
         """Hadoop's own glob fails on a colon in a file's name, as in a time of day, so the last step is ours."""

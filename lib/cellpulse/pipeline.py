@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from cellpulse.anomalies.step import anomalies
 from cellpulse.areas.step import areas
 from cellpulse.behaviour.step import features, segments
 from cellpulse.config import with_defaults
@@ -35,6 +36,7 @@ def run(
         "places": lambda: places(workspace, settings),
         "zones": lambda: zones(workspace, settings, _given(polygons, "--zones")),
         "areas": lambda: areas(workspace, settings, _given(pois, "--pois")),
+        "anomalies": lambda: anomalies(workspace, settings),
     }
     for name, step in steps.items():
         try:

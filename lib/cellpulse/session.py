@@ -67,11 +67,16 @@ def task_count(spark: SparkSession, at_least: float) -> int:
 
 def distributed(spark: SparkSession, table: pa.Table) -> DataFrame:
     """The table as tasks' data. By default it would be part of the plan, which the optimiser copies row by row."""
-    key = "spark.sql.execution.arrow.localRelationThreshold"
-    before = spark.conf.get(key)
-    spark.conf.set(key, "0")
-    try:
+    with session_setting(spark, "spark.sql.execution.arrow.localRelationThreshold", "0"):
         return spark.createDataFrame(table)
+
+
+@contextmanager
+def session_setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
+    before = spark.conf.get(key)
+    spark.conf.set(key, value)
+    try:
+        yield
     finally:
         spark.conf.set(key, str(before))
 
@@ -93,7 +98,8 @@ def _local_settings() -> dict[str, str]:
         "spark.driver.memory": f"{max(1024, min(memory_mb // 3, 2048 + 1024 * tasks))}m",
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.ui.enabled": "false",
-        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
+        "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC -XX:MaxNewSize={256 * tasks}m",
+        "spark.driver.maxResultSize": "0",
         # Without checksum side files, which go stale when a user edits an input.
         "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     }

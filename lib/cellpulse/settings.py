@@ -255,6 +255,20 @@ class AreaSettings(Section):
     silhouette_sample: Annotated[int, Field(ge=10, le=10_000)] = 3000
 
 
+class AnomalySettings(Section):
+    method: Literal["robust", "paper"] = "robust"
+    deviations: Positive = 3
+    shift_deviations: Positive = 4
+    max_clusters: Annotated[int, Field(ge=1, le=64)] = 12
+
+
+class StreamSettings(Section):
+    lateness_min: NonNegative = 120
+    batch_mb: Count = 128
+    batch_records: Count = 2_000_000
+    kafka_options: Several[Annotated[str, Field(pattern="=")]] = ()
+
+
 class SimulateSettings(Section):
     users: Annotated[int, Field(ge=20, le=500_000_000)] = 5_000
     masts: Annotated[int, Field(ge=1, le=1_000_000)] = 600
@@ -297,4 +311,6 @@ class Settings(Section):
     areas: AreaSettings = AreaSettings()
     pois: PoiFormat = PoiFormat()
     activity: ActivityFormat = ActivityFormat()
+    anomalies: AnomalySettings = AnomalySettings()
+    stream: StreamSettings = StreamSettings()
     simulate: SimulateSettings = SimulateSettings()

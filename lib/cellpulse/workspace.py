@@ -19,6 +19,7 @@ from pyspark.sql.types import StructType
 from cellpulse import __version__, lock
 from cellpulse.errors import WorkspaceError
 from cellpulse.files import Files, Location, literal, shown
+from cellpulse.session import session_setting
 from cellpulse.store.manifest import FORMAT_VERSION, Manifest
 from cellpulse.store.packing import ROW_SCHEMA
 from cellpulse.swap import settle, swap
@@ -64,6 +65,21 @@ class Change:
         self.workspace._write(output, f"{self.folder}/{path}")
         self.paths.append(path)
 
+    def put_file(self, path: str, table: pl.DataFrame) -> None:
+        """One Parquet file, to join those that are in its folder already."""
+        self.put(path, _parquet_bytes(table))
+
+    def put_files(self, folder: str, prefix: str, rows: DataFrame) -> None:
+        """As `put_file`, for a file from each task."""
+        files, scratch = self.workspace.files, f"{self.folder}/_{prefix}"
+        # Spark's default for times is a deprecated type, and the folder's files must agree.
+        with session_setting(rows.sparkSession, "spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS"):
+            self.workspace._write(rows, scratch)
+        files.make_private_folder(f"{self.folder}/{folder}")
+        for number, name in enumerate(name for name in files.names(scratch) if name.endswith(".parquet")):
+            self.paths.append(f"{folder}/{prefix}-{number}.parquet")
+            files.move(f"{scratch}/{name}", f"{self.folder}/{self.paths[-1]}")
+
     def read(self, path: str, schema: StructType) -> DataFrame:
         return self.workspace.spark.read.schema(schema).parquet(literal(f"{self.folder}/{path}"))
 
@@ -73,6 +89,8 @@ class Workspace:
         self.spark = spark
         self.files = Files(spark)
         self.root = self.files.qualified(path)
+        # The folder that the lock and the staged changes are in.
+        self._home = self.root
         self._turn = threading.RLock()
         self._confirm_lock: lock.Confirm | None = None
 
@@ -85,6 +103,12 @@ class Workspace:
             raise WorkspaceError(f"{self} has no table restricted/{name}. Run the step that writes it.")
         return self.spark.read.parquet(literal(self._path("restricted", name)))
 
+    def with_own_lock(self, folder: str) -> "Workspace":
+        """For the stream, which runs beside the other commands and writes none of their files."""
+        other = Workspace(self.spark, self.root)
+        other._home = self._path(folder)
+        return other
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Wait until no other command uses the workspace, and settle what a killed one left."""
@@ -92,10 +116,10 @@ class Workspace:
             if self._confirm_lock:
                 yield
                 return
-            with lock.hold(self.files, self.root) as self._confirm_lock:
+            with lock.hold(self.files, self._home) as self._confirm_lock:
                 try:
-                    for name in self.files.names(self._path(_STAGING)):
-                        settle(self.files, self._path(_STAGING, name), self.root)
+                    for name in self.files.names(f"{self._home}/{_STAGING}"):
+                        settle(self.files, f"{self._home}/{_STAGING}/{name}", self.root)
                     yield
                 finally:
                     self._confirm_lock = None
@@ -103,19 +127,20 @@ class Workspace:
     @contextmanager
     def change(self) -> Iterator[Change]:
         """A place to stage outputs. They are dropped unless the change is committed."""
-        change = Change(self, self._private(_STAGING, uuid.uuid4().hex))
+        change = Change(self, f"{self._home}/{_STAGING}/{uuid.uuid4().hex}")
+        self.files.make_private_folder(change.folder)
         try:
             yield change
         finally:
             settle(self.files, change.folder, self.root)
-            self.files.delete(self._path(_STAGING), only_if_empty=True)
+            self.files.delete(f"{self._home}/{_STAGING}")
 
     def step_record(self, step: str) -> StepRecord | None:
-        path = self._path(_RECORDS, f"{step}.json")
-        return StepRecord.model_validate_json(self.files.read(path)) if self.files.exists(path) else None
+        content = self.read_file(f"{_RECORDS}/{step}.json")
+        return StepRecord.model_validate_json(content) if content else None
 
     def has_outputs(self, record: StepRecord) -> bool:
-        return all(self.files.exists(self._path(path)) for path in record.outputs)
+        return all(map(self.has_file, record.outputs))
 
     def commit_step(self, step: str, change: Change, record: StepRecord) -> None:
         """Swap in a step's outputs, then its record. What it wrote last time and not now goes."""
@@ -126,8 +151,20 @@ class Workspace:
                 removed.append(f"{_RECORDS}/{name}")
                 removed += [path for path in other.outputs if name == f"{step}.json" and path not in record.outputs]
         change.put(f"{_RECORDS}/{step}.json", record.model_dump_json(indent=1).encode())
+        self.commit_change(change, removed)
+
+    def commit_change(self, change: Change, removed: Iterable[str]) -> None:
         self._still_locked()
         swap(self.files, change.folder, self.root, change.paths, removed)
+
+    def has_file(self, path: str) -> bool:
+        return self.files.exists(self._path(path))
+
+    def read_file(self, path: str) -> bytes | None:
+        return self.files.read(self._path(path)) if self.has_file(path) else None
+
+    def read_folders(self, paths: Iterable[str]) -> DataFrame:
+        return self.spark.read.parquet(*(literal(self._path(path)) for path in paths))
 
     def write_simulation(
         self, events: DataFrame, inputs: Mapping[str, bytes], truth: Mapping[str, Table], form: str
@@ -152,11 +189,11 @@ class Workspace:
             raise WorkspaceError(f"{self} holds events that are not the demo's. Choose another --out.")
         if manifest:
             self.files.delete(self._path("store"))
-        self.files.write(self._private("simulated", "_demo"), b"")
+        self.files.write(self.private_path("simulated", "_demo"), b"")
         return Workspace(self.spark, self._path("simulated"))
 
     def keep_log(self, name: str, text: bytes) -> str:
-        path = self._private("logs", name)
+        path = self.private_path("logs", name)
         self.files.write(path, text)
         return shown(path)
 
@@ -189,16 +226,16 @@ class Workspace:
     def write_rows(self, rows: DataFrame, generation: str) -> str:
         """Write store rows, each period in a folder of its own. Its name is the returned text and the period."""
         writer = rows.withColumn("day", rows["period"]).write.options(**_STORE_OPTIONS).partitionBy("day")
-        writer.parquet(self._private("store", generation, "events"))
+        writer.parquet(self.private_path("store", generation, "events"))
         return f"{generation}/events/day="
 
     def write_small(self, table: pl.DataFrame, generation: str, name: str) -> str:
-        self.files.write(self._private("store", generation, f"{name}.parquet"), _parquet_bytes(table))
+        self.files.write(self.private_path("store", generation, f"{name}.parquet"), _parquet_bytes(table))
         return f"{generation}/{name}.parquet"
 
     def commit(self, manifest: Manifest, generation: str, rejected: Table) -> None:
         """Make a generation the store's state, with its rejected rows, and drop what nothing uses any more."""
-        staged = self._private("store", generation, "rejected")
+        staged = self.private_path("store", generation, "rejected")
         self._write(rejected, staged)
         draft = self._path("store", generation, "manifest.json")
         self.files.write(draft, manifest.model_dump_json().encode())
@@ -211,7 +248,7 @@ class Workspace:
         self._sweep(manifest)
 
     def _publish_rejected(self, staged: str, generation: str, number: int) -> None:
-        folder = self._private(*_REJECTED.split("/"))
+        folder = self.private_path(*_REJECTED.split("/"))
         self.files.make_private_folder(folder)
         for name in self.files.names(folder):
             # Left by an ingest that died before it committed.
@@ -250,7 +287,7 @@ class Workspace:
     def _path(self, *parts: str) -> str:
         return "/".join([self.root, *parts])
 
-    def _private(self, top: str, *parts: str) -> str:
+    def private_path(self, top: str, *parts: str) -> str:
         self.files.make_private_folder(self._path(top))
         return self._path(top, *parts)
 

@@ -35,11 +35,8 @@ def test_curves_and_subscribers_are_those_of_the_events(country):
     exact = events.group_by("hour").agg(pl.len(), pl.n_unique("user")).sort("hour")
     hours = country.table("area_hours").drop_nulls("activity")
     assert hours.filter(cluster="everywhere").select("time", "activity", "subscribers").rows() == exact.rows()
-    assert (
-        (hours.join(exact, left_on="time", right_on="hour").select(pl.col("subscribers") <= pl.col("user")))
-        .to_series()
-        .all()
-    )
+    people = hours["time"].dt.cast_time_unit("us").replace_strict(exact["hour"], exact["user"])
+    assert (hours["subscribers"] <= people).all()
     noon = events.filter(pl.col("hour").dt.weekday() == 7, pl.col("hour").dt.hour() == 12)
     curve = country.table("area_curves").filter(cluster="everywhere", day="sunday", hour=12)
     assert curve.select("activity", "subscribers").row(0) == (noon.height / 5, noon["user"].n_unique())

@@ -76,10 +76,10 @@ class Inspection:
 
 def inspect(spark: SparkSession, sources: Sequence[Source], check: Check, known: Sequence[KnownSource]) -> Inspection:
     """Check the sources. They are read again only if their rows prove the first guess at a doubt wrong."""
-    guessed = [replace(source, layout=_with_priors(source.layout, known)) for source in sources]
+    guessed = [replace(source, layout=with_priors(source.layout, known)) for source in sources]
     inspection = _checked(spark, guessed, check)
     try:
-        settled, learnt = _settle(inspection, known)
+        settled, learnt = settle(guessed, inspection.tallies, known)
         if [source.layout for source in settled] != [source.layout for source in guessed]:
             inspection.records.unpersist()
             inspection = _checked(spark, settled, check)
@@ -106,16 +106,19 @@ def _prior(doubt: Doubt, layout: Layout, known: Sequence[KnownSource]) -> str | 
     return getattr(layout.form, doubt.setting, None) or remembered or usual
 
 
-def _with_priors(layout: Layout, known: Sequence[KnownSource]) -> Layout:
+def with_priors(layout: Layout, known: Sequence[KnownSource]) -> Layout:
     priors: dict[str, Any] = {doubt.setting: prior for doubt in DOUBTS if (prior := _prior(doubt, layout, known))}
     return replace(layout, **priors)
 
 
-def _settle(inspection: Inspection, known: Sequence[KnownSource]) -> tuple[list[Source], list[KnownSource]]:
+def settle(
+    sources: Sequence[Source], tallies: pl.DataFrame, known: Sequence[KnownSource]
+) -> tuple[list[Source], list[KnownSource]]:
+    """The sources under the readings that their tallies prove, and what to remember of them."""
     settled, learnt = [], []
-    for source in inspection.sources:
+    for source in sources:
         layout = source.layout
-        readings = {doubt.setting: _readings(doubt, source, inspection.tallies, known) for doubt in DOUBTS}
+        readings = {doubt.setting: _readings(doubt, source, tallies, known) for doubt in DOUBTS}
         pairs = []
         for path in source.paths:
             own: dict[str, Any] = {setting: by_path[path] for setting, by_path in readings.items() if path in by_path}

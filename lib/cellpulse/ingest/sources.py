@@ -29,7 +29,7 @@ _FRAME = "the DataFrame"
 
 @dataclass(frozen=True)
 class Source:
-    """Files of one layout, or a DataFrame that a notebook passed in."""
+    """Files of one layout, or a DataFrame: a notebook's table, or a stream's `file` and `line`."""
 
     layout: Layout
     paths: tuple[str, ...]
@@ -43,6 +43,8 @@ class Source:
         """The rows as `Batch` takes them."""
         layout, paths = self.layout, [literal(path) for path in self.paths]
         file = F.col("_metadata.file_path").alias("file")
+        if self.frame is not None and layout.separator:
+            return self.frame
         if self.frame is not None:
             return self.frame.select(F.lit(quote(_FRAME)).alias("file"), *_used_columns(layout))
         if layout.separator is None:

@@ -1,6 +1,6 @@
 """The one reader of stored events: runs a kernel, as a pandas UDF, on batches of whole users."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -37,11 +37,15 @@ class Histories:
     size: int
     # The analysed days: those in the chosen range that have any event.
     days: Sequence[date]
+    # The whole network's recorded events on each day, whatever the sample.
+    volumes: Mapping[date, int]
     zone: str
     cell_keys: pl.Series
     cell_table: pl.DataFrame
     has_cells: bool
     has_call_ids: bool
+    # The fingerprint of the key that renamed the ids, if any.
+    pseudonym_key: str | None
     grid_m: float
     settings: Settings
     # Parcels that fill in `peer_cell` on reading; see `with_linked_legs`.

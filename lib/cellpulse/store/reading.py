@@ -35,6 +35,8 @@ def histories_of(
         one_row_each=len(periods) == 1 and not periods[0].has_split_users,
         size=sum(period.events for period in periods),
         days=days,
+        volumes={day: counts.recorded for period in periods for day, counts in period.days.items()},
+        pseudonym_key=manifest.pseudonym_key,
         zone=manifest.timezone,
         cell_keys=read_cell_keys(workspace, manifest),
         cell_table=read_cell_table(workspace, manifest),

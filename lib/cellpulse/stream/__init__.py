@@ -1,0 +1,1 @@
+"""The anomaly detectors on Spark Structured Streaming."""
