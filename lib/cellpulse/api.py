@@ -29,6 +29,7 @@ from cellpulse.ingest.transforms import merge_rows, rejected_rows
 from cellpulse.network.antennas import CELL_TABLE
 from cellpulse.places.step import places
 from cellpulse.places.transforms import Places, find_places
+from cellpulse.report.step import report
 from cellpulse.session import start_spark, task_count
 from cellpulse.settings import Settings
 from cellpulse.simulate.step import Simulation, simulate, simulate_country
@@ -80,6 +81,7 @@ __all__ = [
     "open_histories",
     "places",
     "read_zones",
+    "report",
     "segments",
     "simulate",
     "simulate_country",

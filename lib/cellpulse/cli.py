@@ -214,6 +214,14 @@ def stream(folder: str | None, kafka: str | None, topic: str | None, flags_topic
     _execute(lambda workspace, settings: step.stream(workspace, settings, wanted), options)
 
 
+@_command([click.option("--survey", metavar="PATH", help="A time-use survey: hour_of_week, home, work.")])
+def report(survey: str | None, **options: Any) -> None:
+    """Draw every published result in one HTML file."""
+    from cellpulse.report import step
+
+    _execute(lambda workspace, settings: step.report(workspace, settings, survey), options)
+
+
 @_command([*_SIMULATION, _zones(required=False)])
 def simulate(polygons: str | None, **options: Any) -> None:
     """Write a seeded country's events and cells, with their truth."""

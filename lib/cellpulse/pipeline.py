@@ -10,6 +10,7 @@ from cellpulse.errors import NoDataError
 from cellpulse.files import Location, Paths
 from cellpulse.ingest.step import ingest
 from cellpulse.places.step import places
+from cellpulse.report.step import report
 from cellpulse.settings import Settings
 from cellpulse.simulate.step import simulate
 from cellpulse.workspace import Workspace
@@ -37,6 +38,7 @@ def run(
         "zones": lambda: zones(workspace, settings, _given(polygons, "--zones")),
         "areas": lambda: areas(workspace, settings, _given(pois, "--pois")),
         "anomalies": lambda: anomalies(workspace, settings),
+        "report": lambda: report(workspace, settings),
     }
     for name, step in steps.items():
         try:

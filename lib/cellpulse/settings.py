@@ -91,6 +91,12 @@ class ActivityColumns(Section):
     activity: Columns = None
 
 
+class SurveyColumns(Section):
+    hour_of_week: Columns = None
+    home: Columns = None
+    work: Columns = None
+
+
 class FileFormat(Section):
     section: ClassVar[str]
     # Whether a row may leave off its last fields when they are empty.
@@ -141,6 +147,12 @@ class ActivityFormat(DatedFormat):
     timezone: Zone | None = None
     decimal_mark: Literal[".", ","] | None = None
     safe_to_publish: bool = False
+
+
+class SurveyFormat(FileFormat):
+    section = "survey"
+    columns: SurveyColumns = SurveyColumns()
+    decimal_mark: Literal[".", ","] | None = None
 
 
 class PseudonymSettings(Section):
@@ -258,7 +270,7 @@ class AreaSettings(Section):
 class AnomalySettings(Section):
     method: Literal["robust", "paper"] = "robust"
     deviations: Positive = 3
-    shift_deviations: Positive = 4
+    shift_deviations: Positive = 3.5
     max_clusters: Annotated[int, Field(ge=1, le=64)] = 12
 
 
@@ -313,4 +325,5 @@ class Settings(Section):
     activity: ActivityFormat = ActivityFormat()
     anomalies: AnomalySettings = AnomalySettings()
     stream: StreamSettings = StreamSettings()
+    survey: SurveyFormat = SurveyFormat()
     simulate: SimulateSettings = SimulateSettings()

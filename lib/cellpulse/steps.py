@@ -69,10 +69,9 @@ class Outputs:
         for file, content in release(name, figures, self.settings.disclosure).items():
             self.change.put(f"public/{file}", content)
 
-    def cached(self, rows: DataFrame) -> DataFrame:
-        """Cached until the step ends."""
-        self.cleanup.callback(rows.unpersist)
-        return rows.persist()
+    def publish_page(self, name: str, content: bytes) -> None:
+        """For the report alone, which is made of what has passed the gate."""
+        self.change.put(f"public/{name}", content)
 
 
 @dataclass(frozen=True)

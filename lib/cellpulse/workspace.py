@@ -18,7 +18,7 @@ from pyspark.sql.types import StructType
 
 from cellpulse import __version__, lock
 from cellpulse.errors import WorkspaceError
-from cellpulse.files import Files, Location, literal, shown
+from cellpulse.files import File, Files, Location, literal, shown
 from cellpulse.session import session_setting
 from cellpulse.store.manifest import FORMAT_VERSION, Manifest
 from cellpulse.store.packing import ROW_SCHEMA
@@ -72,9 +72,7 @@ class Change:
     def put_files(self, folder: str, prefix: str, rows: DataFrame) -> None:
         """As `put_file`, for a file from each task."""
         files, scratch = self.workspace.files, f"{self.folder}/_{prefix}"
-        # Spark's default for times is a deprecated type, and the folder's files must agree.
-        with session_setting(rows.sparkSession, "spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS"):
-            self.workspace._write(rows, scratch)
+        self.workspace._write(rows, scratch)
         files.make_private_folder(f"{self.folder}/{folder}")
         for number, name in enumerate(name for name in files.names(scratch) if name.endswith(".parquet")):
             self.paths.append(f"{folder}/{prefix}-{number}.parquet")
@@ -156,6 +154,11 @@ class Workspace:
     def commit_change(self, change: Change, removed: Iterable[str]) -> None:
         self._still_locked()
         swap(self.files, change.folder, self.root, change.paths, removed)
+
+    def public_files(self) -> dict[str, File]:
+        """By their paths in `public/`."""
+        found = self.files.find(self._path("public")) if self.has_file("public/about") else []
+        return {file.path.rpartition("/public/")[2]: file for file in found}
 
     def has_file(self, path: str) -> bool:
         return self.files.exists(self._path(path))
@@ -282,7 +285,9 @@ class Workspace:
         elif isinstance(table, pl.DataFrame):
             self.files.write(f"{folder}/part-00000.parquet", _parquet_bytes(table))
         else:
-            table.write.mode("overwrite").parquet(folder)
+            # Spark's default for times is a deprecated type, which other readers take for local time.
+            with session_setting(self.spark, "spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS"):
+                table.write.mode("overwrite").parquet(folder)
 
     def _path(self, *parts: str) -> str:
         return "/".join([self.root, *parts])

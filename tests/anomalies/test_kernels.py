@@ -81,10 +81,10 @@ def test_one_huge_value_hides_nothing_and_midnight_is_no_edge():
     assert len(scores.outliers) < 60
 
 
-def clustered(points):
+def clustered(points, curved=False):
     small, (rows, weights) = SmallClusters.new(points.shape[1]), thinned(0, len(points))
     small.learn(points[rows], weights)
-    centres, sizes = small.read_out(12)
+    centres, sizes = small.read_out(12, curved=curved)
     assert sizes.sum() == pytest.approx(len(points), rel=0.02)
     return assign(points, centres)[0]
 
@@ -107,10 +107,10 @@ def test_one_blob_is_at_most_two_clusters(size):
         random.normal(size=(size, 4)),
         random.normal(size=(size, 24)) @ random.normal(size=(24, 24)),
         random.uniform(size=(size, 2)),
-        as_calls(random.normal(14, 2, size), random.lognormal(4, 1, size)),
         np.ones((size, 4)),
     ]
     assert max(clustered(blob).max() + 1 for blob in blobs) <= 2
+    assert clustered(as_calls(random.normal(14, 2, size), random.lognormal(4, 1, size)), curved=True).max() < 2
 
 
 def shifts(counts):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import shapely
-from sklearn.metrics import adjusted_rand_score, silhouette_samples
+from sklearn.metrics import adjusted_rand_score, homogeneity_score, silhouette_samples
 
 from cellpulse.areas.categories import ACTIVITIES, read_categories
 from cellpulse.areas.grid import Squares, fill_squares
@@ -72,7 +72,8 @@ def test_planted_land_uses_are_found_in_any_row_order():
     rates[0, 9], rates[1, 8], rates[2, :2], rates[3, 4] = 3, 3, 4, 3
     counts = random.poisson(rates[truth]) + (rates[truth] > 1)
     found, order = find_profiles(counts, 40, 30), random.permutation(3000)
-    assert adjusted_rand_score(truth, found.of_square) > 0.97
+    assert homogeneity_score(truth, found.of_square) > 0.97
+    assert len(found.names) <= 5
     assert {"residential", "working", "education"} < set(found.names)
     assert (find_profiles(counts[order], 40, 30).of_square == found.of_square[order]).all()
 

@@ -118,7 +118,7 @@ class Gather:
             sums = np.array([np.bincount(user[rows], column.take(rows), len(ids)) for column in columns])
             flags.append(advance(memory, sums[: len(DAY_COUNTS)], today, ids, self.shift_width))
             slots = sums[len(DAY_COUNTS) :].astype(np.float32)
-            listed = (ever if self.fill_from_start else memory[SUBSCRIBER] > 0) if self.fill else slots.any(axis=0)
+            listed = (ever if self.fill_from_start else memory[SUBSCRIBER] > 0) if self.fill else slots.sum(axis=0) > 0
             table = pl.DataFrame({"user": ids, "part": part, **dict(zip(SLOTS, slots, strict=True))}).filter(
                 pl.Series(listed)
             )

@@ -13,9 +13,11 @@ _ALL_ROWS = 5000
 # Merging costs as in Ward's method, but no more than for clusters of this size, so that a new pattern can always start.
 _SETTLED = 12
 _REFRESH = 50
-# Two clusters stand apart if their means are this many times their summed deviations apart. Two halves of an even
-# spread are at the root of 3.
-_GAP = 1.8
+# Two clusters stand apart if their means are this many times their summed deviations apart. Neighbouring pieces of
+# an even line are at 1.7, and of a ring at 2.1.
+_GAP = 2.3
+# So do two whose merging would cost this much log likelihood for each row of the smaller, and as many of the larger.
+_OTHER_SHAPE = 1.2
 
 
 def thinned(first: int, count: int) -> tuple[Array, Array]:
@@ -52,18 +54,20 @@ class SmallClusters:
     def learn(self, points: Array, weights: Array) -> None:
         _learn(points, weights, self.rows, self.weights, self.means, self.scatters, self.cheapest)
 
-    def read_out(self, max_clusters: int) -> tuple[Array, Array]:
-        """The centres and sizes of the clusters, the largest first."""
+    def read_out(self, max_clusters: int, *, curved: bool = False) -> tuple[Array, Array]:
+        """The centres and sizes of the clusters, the largest first. In a `curved` space only gaps part clusters."""
         used = self.rows > 0
         if not used.any():
             return self.means[used], self.weights[used]
         unit = self.weights.sum() / self.rows.sum()
         parts = _Gaussians(self.weights[used] / unit, self.means[used], self.scatters[used] / unit)
         overall = parts.sizes @ ((parts.means - np.average(parts.means, 0, parts.sizes)) ** 2).sum(axis=1)
-        variance = (np.trace(parts.scatters.sum(axis=0)) + 1e-3 * overall + 1e-9) / parts.sizes.sum()
+        variance = (
+            np.trace(parts.scatters.sum(axis=0)) + (1e-3 + 10 / parts.sizes.sum()) * overall + 1e-9
+        ) / parts.sizes.sum()
         # Stands in for what a cluster of few rows, or of one value, cannot tell of its own spread.
         grain = variance / self.means.shape[1] * np.eye(self.means.shape[1])
-        found = _without_seams(_likeliest(parts, grain, max_clusters), grain)
+        found = _without_seams(_likeliest(parts, grain, max_clusters), grain, np.inf if curved else _OTHER_SHAPE)
         order = np.argsort(-found.sizes, kind="stable")
         return found.means[order], found.sizes[order] * unit
 
@@ -96,37 +100,49 @@ class _Gaussians(NamedTuple):
         prior = len(grain) + 2
         return (self.scatters + prior * grain) / (self.sizes + prior)[:, None, None] + 0.3 * grain
 
+    def fits(self, grain: Array, total: float) -> Array:
+        """The log likelihood of each one's rows, among `total` rows."""
+        return self.sizes * (np.log(self.sizes / total) - np.linalg.slogdet(self.covariances(grain))[1] / 2)
+
 
 def _likeliest(parts: _Gaussians, grain: Array, at_most: int) -> _Gaussians:
     """Merge the pair that loses least likelihood until one cluster is left, and keep the best stage by BIC."""
     total = parts.sizes.sum()
     price = (len(grain) + 1) * np.log(total)
 
-    def fits(some: _Gaussians) -> Array:
-        return some.sizes * (np.log(some.sizes / total) - np.linalg.slogdet(some.covariances(grain))[1] / 2)
-
     def losses_with(one: int) -> Array:
-        return np.where(np.arange(len(alone)) == one, np.inf, alone[one] + alone - fits(parts.joined(one)) - price)
+        return np.where(
+            np.arange(len(alone)) == one, np.inf, alone[one] + alone - parts.joined(one).fits(grain, total) - price
+        )
 
-    alone = fits(parts)
+    alone = parts.fits(grain, total)
     losses, lost, stages = np.array([losses_with(one) for one in range(len(alone))]), 0.0, [(0.0, parts)]
     while len(alone) > 1:
         one, other = sorted(divmod(int(losses.argmin()), len(alone)))
         lost, parts = lost + losses[one, other], parts.merged(one, other)
-        alone, losses = fits(parts), np.delete(np.delete(losses, other, 0), other, 1)
+        alone, losses = parts.fits(grain, total), np.delete(np.delete(losses, other, 0), other, 1)
         losses[one] = losses[:, one] = losses_with(one)
         stages.append((lost, parts))
     return min(stages[-at_most:], key=lambda stage: stage[0])[1]
 
 
-def _without_seams(parts: _Gaussians, grain: Array) -> _Gaussians:
-    """A curved or skewed blob is fitted best in pieces. Merge the pairs that have no gap between them."""
+def _without_seams(parts: _Gaussians, grain: Array, other_shape: float) -> _Gaussians:
+    """A curved or skewed blob is fitted best in pieces. Merge the pairs with no gap between them and a like shape."""
+    total = parts.sizes.sum()
     while len(parts.sizes) > 1:
         spread, (one, other) = parts.covariances(grain), np.triu_indices(len(parts.sizes), 1)
         step = parts.means[one] - parts.means[other]
         axis = np.linalg.solve(spread[one] + spread[other], step[..., None])[..., 0]
         widths = sum(np.sqrt(np.einsum("pa,pab,pb->p", axis, spread[side], axis)) for side in (one, other))
         gaps = (axis * step).sum(axis=1) / np.maximum(widths, 1e-300)
+        alone, together = (
+            parts.fits(grain, total),
+            np.array([parts.joined(at).fits(grain, total) for at in range(len(spread))]),
+        )
+        losses = (alone[one] + alone[other] - together[one, other]) / (
+            2 * np.minimum(parts.sizes[one], parts.sizes[other])
+        )
+        gaps[losses > other_shape] = np.inf
         if gaps.min() >= _GAP:
             break
         parts = parts.merged(one[gaps.argmin()], other[gaps.argmin()])

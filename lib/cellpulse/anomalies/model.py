@@ -115,11 +115,14 @@ class Model:
         who = calls[scores.outliers].select("time", "day", user=pl.lit(ids).gather("user"))
         return flag_rows(CALL, space, points, scores, who)
 
-    def centres(self, kind: str, max_clusters: int) -> Array:
+    def clusters(self, kind: str, max_clusters: int) -> tuple[Array, Array]:
+        """Their centres and sizes. The paper's prototypes keep no count of their rows, and each has a size of 1."""
         detector = self.detectors[kind]
         if self.paper:
-            return detector.prototypes[~np.isnan(detector.prototypes[:, 0])]
-        return detector.small.read_out(max_clusters)[0]
+            centres = detector.prototypes[~np.isnan(detector.prototypes[:, 0])]
+            return centres, np.ones(len(centres))
+        # The hour's circle bends every cluster of calls.
+        return detector.small.read_out(max_clusters, curved=kind == CALL)
 
     def to_bytes(self) -> bytes:
         arrays = {"format_version": FORMAT_VERSION} | _arrays(self, "detectors")

@@ -150,7 +150,7 @@ def scan_blocks(blocks: DataFrame, model: Model, days: Mapping[int, Day], width:
     for (kind, _), (_, points, weights) in summaries.items():
         model.detectors[kind].small.learn(points, weights)
     starts = advance({name: summary[0] for name, summary in summaries.items()})
-    first = Scan(days, spaces, starts, {kind: model.centres(kind, max_clusters) for kind in model.detectors})
+    first = Scan(days, spaces, starts, {kind: model.clusters(kind, max_clusters)[0] for kind in model.detectors})
 
     def densities(block: Block) -> tuple[Array, Array, Census | None]:
         points, scores = first.score(block)
@@ -209,7 +209,7 @@ def _evolve(blocks: DataFrame, whole: Scan, model: Model) -> dict[str, Array]:
     for (kind, _), latest in _each(in_order, evolve).items():
         prototypes[kind][:] = np.nan
         prototypes[kind][: len(latest)] = latest
-    return {kind: model.centres(kind, 0) for kind in prototypes}
+    return {kind: model.clusters(kind, 0)[0] for kind in prototypes}
 
 
 def _each(blocks: DataFrame, work: Callable[[Block], Result], *, with_ids: bool = False) -> dict[Name, Result]:

@@ -99,9 +99,14 @@ def densities(histograms: Mapping[Name, Array], thresholds: Mapping[Name, float]
 
 
 def mark_unusual(by_day: pl.DataFrame) -> pl.DataFrame:
-    """A day is `unusual` for a kind if its `flags` are twice the median day's, and more so than chance allows."""
+    """A day is `unusual` for a kind if its `flags` are twice the median day's, and more so than chance allows.
+
+    The first day is not judged, as its baselines are still forming.
+    """
     flags = pl.col("flags")
     usual = flags.median().over("kind")
     return by_day.with_columns(
-        unusual=(flags > 2 * usual) & (2 * ((flags + 0.375).sqrt() - (usual + 0.375).sqrt()) > 3.5)
+        unusual=(pl.col("day") > pl.min("day"))
+        & (flags > 2 * usual)
+        & (2 * ((flags + 0.375).sqrt() - (usual + 0.375).sqrt()) > 3.5)
     )

@@ -21,8 +21,8 @@ _RESIDUALS, _COMPARED, _SILENCE, SUBSCRIBER = range(4, 8)
 # What each day leaves of the earlier ones of its kind: a half after 28.
 _KEPT = 0.5 ** (1 / 28)
 _MIN_LIKE_DAYS, _MIN_DAYS = 2, 4
-# Until a user has a history of their own, it counts as this many days of plain Poisson variation.
-_PRIOR_DAYS = 4
+# Until a user has a history of their own, their rate is taken to vary by this share, as if seen on so many days.
+_DAILY_VARIATION, _PRIOR_DAYS = 0.4, 3
 _MIN_RISE = 4
 
 
@@ -76,7 +76,8 @@ def _judge(
 ) -> pl.DataFrame:
     ratio = xlogy(seen, seen / np.maximum(expected, 1e-300))
     ratio += xlogy(before, before / np.maximum(before + seen - expected, 1e-300))
-    dispersion = np.maximum((memory[_RESIDUALS] + 2 * _PRIOR_DAYS) / (memory[_COMPARED] + 2 * _PRIOR_DAYS), 1)
+    prior = 1 + _DAILY_VARIATION**2 * before.sum(axis=0) / day.earlier
+    dispersion = np.maximum((memory[_RESIDUALS] + 2 * _PRIOR_DAYS * prior) / (memory[_COMPARED] + 2 * _PRIOR_DAYS), 1)
     evidence = np.maximum(2 * ratio * unexcused / dispersion, 0)
     total, silent, reported = evidence.sum(axis=0), seen.sum(axis=0) == 0, memory[_SILENCE] > width**2
     memory[_SILENCE] += total * silent

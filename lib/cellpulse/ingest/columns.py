@@ -58,7 +58,9 @@ _ACTIVITY_NAMES = {
     "time": f"time_ms time_interval epoch {_EVENT_NAMES['time']} hour",
     "activity": "activity events calls count volume traffic value erlang internet",
 }
+_SURVEY_NAMES = {"hour_of_week": "hour_of_week hour", "home": "home at_home", "work": "work at_work"}
 _NAMES = {
+    "survey": _SURVEY_NAMES,
     "events": _EVENT_NAMES,
     "cells": _CELL_NAMES,
     "flows": _FLOW_NAMES,
@@ -72,6 +74,7 @@ _NEEDS = {
     "flows": (("origin",), ("destination",), ("commuters",)),
     "pois": (("lat",), ("lon",), ("category",)),
     "activity": (("cell",), ("time",), ("activity",)),
+    "survey": (("hour_of_week",), ("home", "work")),
 }
 
 

@@ -32,15 +32,16 @@ def places(workspace: Workspace, settings: Settings) -> list[str]:
             masts=mast_table(histories.masts, settings.network),
         )
         out.publish("place_density", density_grid(found.places, square_km(histories.masts.xy)))
-        for name, figures in _public(found).items():
+        for name, figures in _public(found, settings.places.clusters).items():
             out.publish(name, figures)
         return _summary(found, settings)
 
     return store_step("places", workspace, settings, ["places"]).perform("Finding places", work)
 
 
-def _public(found: Places) -> dict[str, Figures]:
+def _public(found: Places, k: int) -> dict[str, Figures]:
     people, events, hour = pl.col(SUBSCRIBERS), pl.col("events"), "hour_of_week"
+    names = {str(number): f"{number + 1}: {name}" for number, name in enumerate(found.clusters.filter(k=k)["name"])}
     return {
         "place_combinations": Figures(
             found.combinations,
@@ -49,7 +50,7 @@ def _public(found: Places) -> dict[str, Figures]:
             derived={"share": people / people.sum()},
         ),
         "place_rhythms": Figures(
-            found.rhythms,
+            found.rhythms.with_columns(pl.col("group").replace(names)),
             ("grouping", "group", hour),
             resting_on("events"),
             derived={"share": events / events.sum().over("grouping", "group")},

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import SupportsInt
 
 import numpy as np
 import polars as pl
@@ -129,20 +130,11 @@ class Scorer:
         return ids, Events(ids, user.take(order), **{name: values.take(order) for name, values in columns.items()})
 
     def _patterns(self) -> pl.DataFrame:
-        """The paper's prototypes keep no count of their rows."""
-        tables = []
-        for kind, detector in self.model.detectors.items():
-            if self.model.paper:
-                centres = self.model.centres(kind, 0)
-                table = describe(kind, self.model, centres, np.ones(len(centres)))
-                tables.append(table.with_columns(pl.when(False).then(pl.col("size", "share", "tiny_and_distant"))))
-            else:
-                tables.append(
-                    describe(kind, self.model, *detector.small.read_out(self.settings.anomalies.max_clusters))
-                )
-        return pl.concat(tables)
+        model, most = self.model, self.settings.anomalies.max_clusters
+        table = pl.concat(describe(kind, model, *model.clusters(kind, most)) for kind in model.detectors)
+        return table.drop("size", "share", "tiny_and_distant") if model.paper else table
 
-    def _count(self, **more: float) -> None:
+    def _count(self, **more: SupportsInt) -> None:
         self.state.counts = dict(Counter(self.state.counts) + Counter({name: int(n) for name, n in more.items()}))
 
 

@@ -79,7 +79,7 @@ def stream(workspace: Workspace, settings: Settings, options: StreamOptions) -> 
     }
     where = f"the topic {options.sink.topic}" if options.sink else f"{workspace}/{FLAGS}"
     return [
-        f"Stream: {new['events']:,} events scored and {new['days']:,} days closed; {new['flags']:,} flags are in {where}.",
+        f"Stream: {new['events']:,} events scored, {new['days']:,} days closed; {new['flags']:,} flags in {where}.",
         f"Set aside in {REJECTED}: {new['late']:,} late and {new['malformed']:,} malformed.",
     ]
 
