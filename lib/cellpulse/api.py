@@ -23,10 +23,12 @@ from cellpulse.files import Files, Location
 from cellpulse.ingest.cells import read_cells
 from cellpulse.ingest.events import read_events
 from cellpulse.ingest.pseudonyms import read_pseudonyms
+from cellpulse.ingest.quality_step import check
 from cellpulse.ingest.sources import frame_source
 from cellpulse.ingest.step import ingest, required_zone
 from cellpulse.ingest.transforms import merge_rows, rejected_rows
 from cellpulse.network.antennas import CELL_TABLE
+from cellpulse.pipeline import run
 from cellpulse.places.step import places
 from cellpulse.places.transforms import Places, find_places
 from cellpulse.report.step import report
@@ -40,6 +42,8 @@ from cellpulse.store.packing import ROW_SCHEMA
 from cellpulse.store.reading import analysed_days, open_histories
 from cellpulse.stream.sources import Kafka
 from cellpulse.stream.step import StreamOptions, stream
+from cellpulse.upkeep.erase import erase
+from cellpulse.upkeep.expire import expire
 from cellpulse.workspace import Workspace
 from cellpulse.zones import polygons
 from cellpulse.zones.gravity import fit_gravity
@@ -64,8 +68,11 @@ __all__ = [
     "anomalies",
     "areas",
     "assign_segments",
+    "check",
     "commutes",
     "count_commuting",
+    "erase",
+    "expire",
     "features",
     "find_anomalies",
     "find_areas",
@@ -82,6 +89,7 @@ __all__ = [
     "places",
     "read_zones",
     "report",
+    "run",
     "segments",
     "simulate",
     "simulate_country",

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 import click
@@ -50,11 +51,13 @@ _INPUT = [
     _TIMEZONE,
     _setting("--pseudonym-key", "pseudonyms.key_file", "FILE", "Rename both parties with the secret in this file."),
 ]
+_RESULTS = click.option("--results", metavar="NAME", help="Keep these results apart, in DIR/results/NAME.")
 _ANALYSIS = [
     _setting("--from", "analysis.from", "YYYY-MM-DD", "The first local day to analyse."),
     _setting("--to", "analysis.to", "YYYY-MM-DD", "The last local day, included."),
     _setting("--sample", "analysis.sample", "SHARE", "Analyse this share of users, such as 0.1."),
     _setting("--seed", "analysis.seed", "N", "The seed of the sample."),
+    _RESULTS,
 ]
 _SIMULATION = [
     _setting("--users", "simulate.users", "N", "How many people."),
@@ -67,7 +70,7 @@ _SIMULATION = [
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="cellpulse")
 def main() -> None:
-    """Homes, workplaces and behaviour from mobile-phone call detail records."""
+    """Behaviour, commuting, land use and anomalies from mobile-phone call detail records."""
 
 
 def _command(options: Sequence[Decorator], default_out: str | None = None) -> Decorator:
@@ -90,7 +93,7 @@ def _execute(step: Callable[..., Iterable[str]], options: dict[str, Any]) -> Non
     from cellpulse.launch import launch
 
     flags = {name.replace("__", "."): value for name, value in options.items() if "__" in name and value is not None}
-    sys.exit(launch(step, options["out"], options["config"], options["assignments"], flags))
+    sys.exit(launch(step, options["out"], options.get("results"), options["config"], options["assignments"], flags))
 
 
 @_command(_SIMULATION, default_out="out/demo")
@@ -214,12 +217,48 @@ def stream(folder: str | None, kafka: str | None, topic: str | None, flags_topic
     _execute(lambda workspace, settings: step.stream(workspace, settings, wanted), options)
 
 
-@_command([click.option("--survey", metavar="PATH", help="A time-use survey: hour_of_week, home, work.")])
+@_command([click.option("--survey", metavar="PATH", help="A time-use survey: hour_of_week, home, work."), _RESULTS])
 def report(survey: str | None, **options: Any) -> None:
     """Draw every published result in one HTML file."""
     from cellpulse.report import step
 
     _execute(lambda workspace, settings: step.report(workspace, settings, survey), options)
+
+
+@_command([*_ANALYSIS[:2], _RESULTS])
+def check(**options: Any) -> None:
+    """Fail if the last day's data looks incomplete."""
+    from cellpulse.ingest import quality_step
+
+    _execute(quality_step.check, options)
+
+
+@_command(
+    [
+        click.option(
+            "--before", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="The first day to keep."
+        ),
+        click.option("--keep-days", type=click.IntRange(1), metavar="N", help="Or how many, up to the store's last."),
+    ]
+)
+def expire(before: datetime | None, keep_days: int | None, **options: Any) -> None:
+    """Drop old days, and the tables of individuals that were made from them."""
+    if bool(before) == bool(keep_days):
+        raise click.UsageError("Give either --before or --keep-days.")
+    from cellpulse.upkeep import expire as step
+
+    keep = before.date() if before else int(keep_days or 0)
+    _execute(lambda workspace, settings: step.expire(workspace, settings, keep), options)
+
+
+@_command(
+    [click.option("--user", "users", multiple=True, required=True, metavar="ID", help="May be repeated."), _INPUT[3]]
+)
+def erase(users: Sequence[str], **options: Any) -> None:
+    """Remove a subscriber from the workspace for good."""
+    from cellpulse.upkeep import erase as step
+
+    _execute(lambda workspace, settings: step.erase(workspace, settings, users), options)
 
 
 @_command([*_SIMULATION, _zones(required=False)])

@@ -21,5 +21,9 @@ class NoDataError(WorkspaceError):
     """The store holds nothing that this step can analyse; `run` skips the step."""
 
 
+class QualityError(CellpulseError):
+    """The data looks incomplete."""
+
+
 class SetupError(CellpulseError):
     """The machine cannot run Spark."""

@@ -25,7 +25,14 @@ from cellpulse.workspace import Workspace
 Step = Callable[[Workspace, Settings], Iterable[str]]
 
 
-def launch(step: Step, out: str, config: Sequence[str], assignments: Sequence[str], flags: Mapping[str, str]) -> int:
+def launch(
+    step: Step,
+    out: str,
+    results: str | None,
+    config: Sequence[str],
+    assignments: Sequence[str],
+    flags: Mapping[str, str],
+) -> int:
     """Returns the exit code. Results go to standard output, and progress and errors to standard error."""
     os.umask(0o077)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -41,7 +48,7 @@ def launch(step: Step, out: str, config: Sequence[str], assignments: Sequence[st
         try:
             settings = load_settings(config, dict(map(parse_assignment, assignments)) | dict(flags))
             _stop_on_interrupt(scratch)
-            workspace = Workspace(start_spark(log_file), out)
+            workspace = Workspace(start_spark(log_file), out, results)
             # Spark has put in a handler of its own.
             _stop_on_interrupt(scratch)
             for line in step(workspace, settings):

@@ -8,6 +8,7 @@ from cellpulse.behaviour.step import features, segments
 from cellpulse.config import with_defaults
 from cellpulse.errors import NoDataError
 from cellpulse.files import Location, Paths
+from cellpulse.ingest.quality_step import check
 from cellpulse.ingest.step import ingest
 from cellpulse.places.step import places
 from cellpulse.report.step import report
@@ -31,6 +32,8 @@ def run(
     # A mistyped path should not wait for the ingest to end.
     workspace.files.find([path for path in (polygons, pois) if path])
     yield from ingest(workspace, settings, events, cells).lines()
+    if workspace.prefix:
+        check(workspace, settings, strict=False)
     steps: dict[str, Callable[[], list[str]]] = {
         "features": lambda: features(workspace, settings),
         "segments": lambda: segments(workspace, settings),
@@ -45,7 +48,7 @@ def run(
             yield from step()
         except NoDataError as reason:
             yield f"Skipped {name}. {reason}"
-    yield f"The results are in {workspace}/restricted/, and what may be handed out in {workspace}/public/."
+    yield f"The tables are in {workspace.shown('restricted/')}; only {workspace.shown('public/')} may be handed out."
 
 
 def _given(path: Location | None, option: str) -> Location:

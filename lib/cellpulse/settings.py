@@ -174,6 +174,7 @@ class StoreSettings(Section):
 class QualitySettings(Section):
     machine_events_per_day: Positive = 500
     unusual_volume_ratio: Annotated[float, Field(gt=1)] = 2
+    min_located_share: Share = 0.4
 
 
 class NetworkSettings(Section):

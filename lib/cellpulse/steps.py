@@ -18,7 +18,7 @@ from cellpulse.files import Paths
 from cellpulse.progress import log, stage
 from cellpulse.public.gate import Figures, release
 from cellpulse.settings import Settings
-from cellpulse.store.reading import chosen_periods
+from cellpulse.store.reading import chosen_periods, stored_manifest
 from cellpulse.workspace import Change, StepRecord, Workspace
 
 # The sections of the settings that decide what any reader of the store sees.
@@ -47,6 +47,7 @@ class Outputs:
     """Where a step puts its results. None of them is in place until the step has ended."""
 
     change: Change
+    prefix: str
     settings: Settings
     cleanup: ExitStack
     # The first and last day that they describe.
@@ -54,24 +55,23 @@ class Outputs:
 
     def table(self, name: str, rows: DataFrame) -> DataFrame:
         """Write a table of `restricted/`, and read it back."""
-        self.change.put(f"restricted/{name}", rows)
-        return self.change.read(f"restricted/{name}", rows.schema)
+        return self.change.put_table(f"{self.prefix}restricted/{name}", rows)
 
     def keep(self, **tables: pl.DataFrame) -> None:
         """Write small tables of `restricted/`."""
         for name, table in tables.items():
-            self.change.put(f"restricted/{name}", table)
+            self.change.put(f"{self.prefix}restricted/{name}", table)
 
     def keep_file(self, name: str, content: bytes) -> None:
-        self.change.put(f"restricted/{name}", content)
+        self.change.put(f"{self.prefix}restricted/{name}", content)
 
     def publish(self, name: str, figures: Figures) -> None:
         for file, content in release(name, figures, self.settings.disclosure).items():
-            self.change.put(f"public/{file}", content)
+            self.change.put(f"{self.prefix}public/{file}", content)
 
     def publish_page(self, name: str, content: bytes) -> None:
         """For the report alone, which is made of what has passed the gate."""
-        self.change.put(f"public/{name}", content)
+        self.change.put(f"{self.prefix}public/{name}", content)
 
 
 @dataclass(frozen=True)
@@ -91,18 +91,21 @@ class Step:
         methods = self.settings.model_dump(mode="json", include=sections, by_alias=True)
         stamp = json.loads(json.dumps({"cellpulse": __version__, "inputs": self.inputs, **methods}, default=str))
         earlier = workspace.step_record(self.name)
-        if earlier and earlier.stamp == stamp and workspace.has_outputs(earlier):
+        if earlier and earlier.stamp == stamp and all(map(workspace.has_file, earlier.outputs)):
             if earlier.run not in _announced:
                 log.info("%s: up to date.", title)
             _announced.add(earlier.run)
             return earlier.summary
         with ExitStack() as cleanup, workspace.change() as change, stage(workspace.spark, title):
-            out = Outputs(change, self.settings, cleanup, self.period)
+            out = Outputs(change, workspace.prefix, self.settings, cleanup, self.period)
             summary = list(work(out))
-            if any(path.startswith("public/") for path in change.paths):
+            if any(path.startswith(f"{out.prefix}public/") for path in change.paths):
                 # These sections hold no path and no id.
-                about = {"cellpulse": __version__, "period": out.period, "settings": dict(dotted(methods))}
-                change.put(f"public/about/{self.name}.json", json.dumps(about, indent=1, default=str).encode())
+                period = self._public_period() if self.period else out.period
+                about = {"cellpulse": __version__, "period": period, "settings": dict(dotted(methods))}
+                change.put(
+                    f"{out.prefix}public/about/{self.name}.json", json.dumps(about, indent=1, default=str).encode()
+                )
             record = StepRecord(
                 run=uuid.uuid4().hex,
                 stamp=stamp,
@@ -114,6 +117,18 @@ class Step:
             workspace.commit_step(self.name, change, record)
         _announced.add(record.run)
         return summary
+
+    def _public_period(self) -> tuple[date, date] | None:
+        """The first and last event may be one person's, so it spans only the days with enough subscribers."""
+        manifest, (first, last) = stored_manifest(self.workspace), self.period or (date.min, date.max)
+        enough = [
+            day
+            for day, counts in manifest.days().items()
+            if first <= day <= last
+            and (counts.parties_with_cell if manifest.has_cells else counts.parties)
+            > self.settings.disclosure.threshold
+        ]
+        return (min(enough), max(enough)) if enough else None
 
 
 def store_step(name: str, workspace: Workspace, settings: Settings, sections: Sequence[str], **inputs: Any) -> Step:

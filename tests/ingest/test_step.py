@@ -62,9 +62,9 @@ def test_a_callee_on_another_network_is_a_contact_until_they_have_a_cell(site):
 
 def test_only_touched_months_are_rewritten_and_the_rest_is_swept(site):
     site.ingest(HEADER + "a,2024-02-14 08:00,A\na,2024-03-14 08:00,A\n")
-    before = site.workspace.manifest().periods
+    before = site.workspace.store.manifest().periods
     site.ingest(HEADER + "a,2024-03-02 08:00,C\n")
-    after = site.workspace.manifest().periods
+    after = site.workspace.store.manifest().periods
     assert after[date(2024, 2, 1)] == before[date(2024, 2, 1)]
     assert not (site.out / "store" / before[date(2024, 3, 1)].folder).exists()
     assert site.events()["cell"].to_list() == ["A", "C", "A"]

@@ -79,7 +79,7 @@ def _public(found: Anomalies, by_day: pl.DataFrame) -> dict[str, Figures]:
     ).explode("feature", "mean")
     share = {"share": pl.col("size") / pl.col("size").sum().over("kind")}
     return {
-        "flags_by_day": Figures(by_day, ("kind", "day"), resting_on("flags"), resting_on("unusual"), every_row=True),
+        "flags_by_day": Figures(by_day, ("kind", "day"), resting_on("flags"), resting_on("unusual")),
         "densities": Figures(found.densities, ("kind", "day", "density"), resting_on("rows"), resting_on("threshold")),
         "patterns": Figures(
             found.patterns, ("kind", "cluster"), resting_on("size"), resting_on("rule", "tiny_and_distant"), share

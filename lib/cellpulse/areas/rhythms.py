@@ -100,8 +100,9 @@ class Rhythms:
 
     @cached_property
     def _ordinary(self) -> Array:
-        """Days with data that are not holidays."""
-        return self.holidays.is_null().to_numpy() & np.isfinite(self.amounts[-1]).any(axis=1)
+        """Days that are not holidays, and do not lack most of the hours that others have."""
+        hours = np.isfinite(self.amounts[-1]).sum(axis=1)
+        return self.holidays.is_null().to_numpy() & (hours > np.median(hours[hours > 0]) / 2)
 
     def _typical(self, group: Array, groups: int) -> Array:
         """By cluster, group of days and hour."""

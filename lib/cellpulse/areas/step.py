@@ -71,7 +71,7 @@ def areas(
         sections = ("calendar", "analysis", "network", "areas", "pois", "activity", "cells", "zones")
         step = Step("areas", workspace, settings, sections, {"files": marks})
     else:
-        step = store_step("areas", workspace, settings, ("areas", "pois"), files=marks)
+        step = store_step("areas", workspace, settings, ("areas", "pois"), map=marks)
     return step.perform("Profiling areas", work)
 
 

@@ -38,8 +38,9 @@ class SegmentModel(BaseModel):
     # Distances are measured on this many leading components.
     dimensions: int
     radius: float
-    # A row of standardised features for each segment.
+    # A row of standardised features for each segment, and whose they are, so that `erase` can tell.
     centres: list[list[float]]
+    centre_users: list[str]
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> "SegmentModel":

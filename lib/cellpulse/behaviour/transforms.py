@@ -74,7 +74,7 @@ def draw_sample(features: DataFrame, settings: Settings) -> pd.DataFrame:
     share = 1.2 * (settings.segments.sample + 100) / max(people.count(), 1)
     kept = drawn.where(F.col("draw") < int((2 * share - 1) * 2**63)) if share < 1 else drawn
     table = kept.toArrow().sort_by([("draw", "ascending"), ("user", "ascending")])
-    return table.slice(0, settings.segments.sample).select(names).to_pandas()
+    return table.slice(0, settings.segments.sample).select(["user", *names]).to_pandas().set_index("user")
 
 
 def fit_sample(features: DataFrame, sample: pd.DataFrame, settings: Settings) -> SegmentModel:
@@ -99,6 +99,7 @@ def fit_sample(features: DataFrame, sample: pd.DataFrame, settings: Settings) ->
     scores = points @ components[:dimensions].T
     only_noise = variances[0] <= noise and not settings.segments.radius
     radius = _ONE_SEGMENT * np.sqrt(len(used)) if only_noise else choose_radius(scores, settings.segments)
+    centres = find_centres(scores, radius, settings.segments)
     return SegmentModel(
         frame=_frame_of(features),
         features=used,
@@ -109,7 +110,8 @@ def fit_sample(features: DataFrame, sample: pd.DataFrame, settings: Settings) ->
         variances=variances.tolist(),
         dimensions=dimensions,
         radius=radius,
-        centres=points[find_centres(scores, radius, settings.segments)].tolist(),
+        centres=points[centres].tolist(),
+        centre_users=[*map(str, sample.index[centres])],
     )
 
 

@@ -9,7 +9,6 @@ from cellpulse.errors import InputError, WorkspaceError
 from cellpulse.files import Files
 from cellpulse.ingest.values import on_distinct
 from cellpulse.settings import Settings
-from cellpulse.store.manifest import Manifest
 
 MIN_KEY_BYTES = 16
 _PSEUDONYM_BYTES = 12
@@ -48,10 +47,10 @@ def read_pseudonyms(files: Files, settings: Settings) -> Pseudonyms | None:
     return Pseudonyms(hashlib.blake2b(secret).digest())
 
 
-def refuse_other_key(workspace: str, manifest: Manifest, pseudonyms: Pseudonyms | None) -> None:
-    if manifest.pseudonym_key == (pseudonyms and pseudonyms.fingerprint):
+def refuse_other_key(workspace: str, fingerprint: str | None, pseudonyms: Pseudonyms | None) -> None:
+    if (fingerprint or None) == (pseudonyms and pseudonyms.fingerprint):
         return
-    if not manifest.pseudonym_key:
+    if not fingerprint:
         raise WorkspaceError(f"{workspace} holds ids that are not pseudonyms. Use a new --out for --pseudonym-key.")
     trouble = "were made with another key" if pseudonyms else "are pseudonyms"
     raise WorkspaceError(f"The ids in {workspace} {trouble}. Give their key with --pseudonym-key, or use a new --out.")

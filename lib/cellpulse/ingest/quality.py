@@ -46,12 +46,18 @@ def count_days(histories: Histories) -> dict[date, DayCounts]:
     )
     counts = {}
     for row in pl.DataFrame(blocks.toArrow()).group_by("day").sum().iter_rows(named=True):
-        start, end = to_instant(pl.Series([row["day"], row["day"] + 1]) * DAY_MS, histories.zone)
-        in_service = antennas.filter(pl.col("start") < end, pl.col("end") > start)["cell"].drop_nulls().n_unique()
+        in_service = cells_in_service(antennas, day_date(row["day"]), histories.zone)
         counts[day_date(row["day"])] = DayCounts(
             **{name: row[name] for name in _SUMS}, unknown_cells=row["unknown"], silent_cells=in_service - row["heard"]
         )
     return counts
+
+
+def cells_in_service(antennas: pl.DataFrame, day: date, zone: str) -> int:
+    if antennas.is_empty():
+        return 0
+    start, end = to_instant(pl.Series([day_number(day), day_number(day) + 1]) * DAY_MS, zone)
+    return antennas.filter(pl.col("start") < end, pl.col("end") > start)["cell"].drop_nulls().n_unique()
 
 
 @dataclass(frozen=True)

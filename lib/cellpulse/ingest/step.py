@@ -3,13 +3,11 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date
 
 import polars as pl
-from pyspark.sql import DataFrame, Observation
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
-from cellpulse.clock import day_number
 from cellpulse.errors import InputError, SettingsError, WorkspaceError
 from cellpulse.files import File, Paths, shown
 from cellpulse.ingest.cell_checks import accumulate
@@ -19,43 +17,39 @@ from cellpulse.ingest.events import EventsRead, read_events, shard_count
 from cellpulse.ingest.inspection import Inspection
 from cellpulse.ingest.memory import remember
 from cellpulse.ingest.pseudonyms import read_pseudonyms, refuse_other_key
-from cellpulse.ingest.quality import count_days
 from cellpulse.ingest.quality_step import write_quality
+from cellpulse.ingest.revision import Revision, revise
 from cellpulse.ingest.sources import file_sources
 from cellpulse.ingest.summary import IngestSummary, input_notes
 from cellpulse.ingest.transforms import merge_rows, rejected_rows
 from cellpulse.progress import stage
 from cellpulse.settings import FileFormat, Settings, StoreSettings
 from cellpulse.steps import exclusive
-from cellpulse.store.manifest import Manifest, StoredPeriod
-from cellpulse.store.reading import histories_of, read_cell_keys, read_cell_table, refuse_other_zone
+from cellpulse.store.manifest import Manifest
+from cellpulse.store.reading import read_cell_keys, read_cell_table, refuse_other_zone
 from cellpulse.workspace import Workspace
-
-_LONGEST_PERIOD = timedelta(days=30)
 
 
 @exclusive
 def ingest(workspace: Workspace, settings: Settings, events: Paths = (), cells: Paths = ()) -> IngestSummary:
     """Check the files, folders or globs and add them to the store. Either kind may be left out."""
-    run = _Ingest(workspace, settings)
     event_files, cell_files = workspace.files.find(events), workspace.files.find(cells)
-    if cell_files:
-        run.add_cells(cell_files)
-    try:
-        run.add_events([file for file in event_files if file not in cell_files])
-        return run.commit()
-    finally:
-        if run.events:
-            run.events.inspection.records.unpersist()
+    with revise(workspace, settings, _current_manifest(workspace, settings)) as revision:
+        run = _Ingest(revision)
+        if cell_files:
+            run.add_cells(cell_files)
+        try:
+            run.add_events([file for file in event_files if file not in cell_files])
+            return run.commit()
+        finally:
+            if run.events:
+                run.events.inspection.records.unpersist()
 
 
 class _Ingest:
-    """One ingest: builds the next manifest in `self.manifest`, which nothing reads before `commit`."""
-
-    def __init__(self, workspace: Workspace, settings: Settings) -> None:
-        self.workspace, self.settings, self.spark = workspace, settings, workspace.spark
-        self.manifest = _next_manifest(workspace, settings)
-        self.generation = workspace.new_generation(self.manifest.generation)
+    def __init__(self, revision: Revision) -> None:
+        self.revision, self.workspace, self.manifest = revision, revision.workspace, revision.manifest
+        self.settings, self.spark = revision.settings, revision.workspace.spark
         self.summary = IngestSummary()
         self.events: EventsRead | None = None
         self.cell_table: pl.DataFrame | None = None
@@ -83,7 +77,7 @@ class _Ingest:
         if files and not (manifest.periods or manifest.rejected or manifest.pseudonym_key):
             manifest.pseudonym_key = pseudonyms.fingerprint if pseudonyms else None
         if files:
-            refuse_other_key(str(self.workspace), manifest, pseudonyms)
+            refuse_other_key(str(self.workspace), manifest.pseudonym_key, pseudonyms)
         if len(new) < len(files):
             self.summary.notes.append(f"Files skipped as already ingested: {len(files) - len(new):,}.")
         if sources := file_sources(self.workspace.files, new, self.settings.events, manifest.sources):
@@ -108,61 +102,45 @@ class _Ingest:
     def commit(self) -> IngestSummary:
         manifest, limit = self.manifest, self.settings.quality.machine_events_per_day
         recorded_before = sum(day.recorded for day in manifest.days().values())
-        stale = self._merge(self.events) if self.events and self.events.rows_by_day else []
+        stale = []
         if self.cell_table is not None:
-            manifest.cell_table = self.workspace.write_small(self.cell_table, self.generation, "cell_table")
-        if self.cell_table is not None or limit != manifest.machine_events_per_day:
+            stale = self.revision.write_cell_table(self.cell_table, read_cell_keys(self.workspace, manifest))
+        if self.events and self.events.rows_by_day:
+            stale += self._merge(self.events)
+        if limit != manifest.machine_events_per_day:
             stale, manifest.machine_events_per_day = sorted(manifest.periods), limit
-        if stale:
-            self._recount(stale)
+        self.revision.recount(stale)
         self.summary.used = sum(day.recorded for day in manifest.days().values()) - recorded_before
         self.summary.repeated = (self.events.inspection.passed if self.events else 0) - self.summary.used
         manifest.rejected = dict(Counter(manifest.rejected) + Counter(self.summary.rejected))
-        self.workspace.commit(manifest, self.generation, self._rejected())
+        if self.summary.rejected and manifest.rows_by_day:
+            manifest.rejected_until[manifest.generation] = max(
+                (self.events and self.events.rows_by_day) or manifest.rows_by_day
+            )
+        self.workspace.store.commit(manifest, self.revision.generation, self._rejected())
         self.summary.notes += write_quality(self.workspace, manifest, self.settings)
         return self.summary
 
     def _merge(self, events: EventsRead) -> list[date]:
         """Rewrite the periods that the events touch, and return their first days."""
         manifest, touched = self.manifest, events.periods
-        stored = self.workspace.read_rows(
+        stored = self.workspace.store.read_rows(
             manifest.periods[start].folder for start in touched if start in manifest.periods
         )
-        seen = Observation()
-        rows = merge_rows(events.inspection.records, stored, events.cell_keys, events.shards).observe(
-            seen,
-            F.max("part").alias("last_part"),
-            F.max("has_cell").alias("has_cells"),
-            F.max(F.length("call_id") > F.col("events")).alias("has_call_ids"),
-        )
         with stage(self.spark, "Grouping events by user"):
-            prefix = self.workspace.write_rows(rows, self.generation)
-        for start in touched:
-            folder = f"{prefix}{day_number(start)}"
-            manifest.periods[start] = StoredPeriod(
-                folder=folder, has_split_users=seen.get["last_part"] > 0, has_call_ids=seen.get["has_call_ids"]
+            self.revision.write_periods(
+                merge_rows(events.inspection.records, stored, events.cell_keys, events.shards), touched
             )
-        manifest.has_cells |= seen.get["has_cells"]
-        manifest.cell_keys = self.workspace.write_small(events.cell_keys.to_frame(), self.generation, "cell_keys")
+        self.revision.write_cell_keys(events.cell_keys)
         for day, count in events.rows_by_day.items():
             manifest.rows_by_day[day] = manifest.rows_by_day.get(day, 0) + count
         return touched
 
-    def _recount(self, starts: Sequence[date]) -> None:
-        manifest = self.manifest
-        histories = histories_of(
-            self.workspace, manifest, [starts[0], starts[-1] + _LONGEST_PERIOD], starts, self.settings
-        )
-        histories.one_row_each = not any(manifest.periods[start].has_split_users for start in starts)
-        with stage(self.spark, "Measuring quality"):
-            counts = count_days(histories)
-        for start, following in zip(starts, [*starts[1:], date.max], strict=True):
-            manifest.periods[start].days = {day: counts[day] for day in sorted(counts) if start <= day < following}
-
-    def _rejected(self) -> DataFrame | pl.DataFrame:
+    def _rejected(self) -> DataFrame | pl.DataFrame | None:
         if self.events and self.summary.rejected:
             return rejected_rows(self.events.inspection.records, self.rejected_cells)
-        return self.rejected_cells
+        # One empty file keeps the folder a table.
+        return self.rejected_cells if self.rejected_cells.height or not self.workspace.store.rejected_files() else None
 
     def _not_yet_ingested(self, files: Sequence[File]) -> list[File]:
         form, new = self.settings.events, []
@@ -189,15 +167,14 @@ class _Ingest:
         self.manifest.sources = remember(inspection.learnt, self.manifest.sources)
 
 
-def _next_manifest(workspace: Workspace, settings: Settings) -> Manifest:
-    manifest = workspace.manifest()
+def _current_manifest(workspace: Workspace, settings: Settings) -> Manifest:
+    manifest = workspace.store.manifest()
     if manifest is None:
         manifest = Manifest(timezone=required_zone(settings), layout=settings.store)
     refuse_other_zone(workspace, manifest, settings)
     for name in StoreSettings.model_fields.keys() & settings.store.model_fields_set:
         if (fixed := getattr(manifest.layout, name)) != getattr(settings.store, name):
             raise WorkspaceError(f"{workspace} was created with store.{name}={fixed}. To change it, use a new --out.")
-    manifest.generation += 1
     return manifest
 
 

@@ -27,6 +27,10 @@ class Masts:
         return len(self.xy)
 
 
+def position_name() -> pl.Expr:
+    return pl.format("{},{}", pl.col("lat").round(5), pl.col("lon").round(5))
+
+
 def merge_antennas(antennas: pl.DataFrame, merge_m: float) -> Masts:
     """Antennas within `merge_m` of one another share a mast, at the mean of their distinct positions."""
     from scipy.sparse import coo_array, csgraph  # Only the driver needs these.
@@ -47,7 +51,7 @@ def merge_antennas(antennas: pl.DataFrame, merge_m: float) -> Masts:
     mast = np.argsort(np.argsort(first_antenna))[site]
     centres = np.column_stack([np.bincount(mast, axis) / np.bincount(mast) for axis in xy.T])
     leaders = antennas[np.sort(first_antenna)]
-    position = pl.format("{},{}", pl.col("lat").round(5), pl.col("lon").round(5))
+    position = position_name()
     # A cell that moved gives its id to two masts.
     moved = pl.when(pl.col("cell").is_first_distinct()).then("cell").otherwise(pl.col("cell") + "@" + position)
     names = leaders.select(mast=pl.coalesce(moved, position)).to_series()

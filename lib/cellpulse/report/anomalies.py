@@ -7,7 +7,20 @@ import polars as pl
 
 from cellpulse.anomalies.observations import CALL, DAY_1H, DAY_6H, SHIFT
 from cellpulse.anomalies.passes import DENSITY_BINS
-from cellpulse.report.parts import BLUES, PALETTE, RED, Chart, Section, Table, axes, bars, line, listed, numbers
+from cellpulse.report.parts import (
+    BLUES,
+    PALETTE,
+    RED,
+    Chart,
+    Section,
+    Table,
+    axes,
+    bars,
+    line,
+    listed,
+    log_axis,
+    numbers,
+)
 from cellpulse.report.published import Published
 
 _KINDS = {CALL: "calls", DAY_1H: "days by hour", DAY_6H: "days by quarter", SHIFT: "shifts"}
@@ -52,7 +65,7 @@ def _density(kind: str, table: pl.DataFrame) -> Chart:
     bins = (table["density"] * DENSITY_BINS).cast(pl.Int64).to_numpy()
     rows = np.full((bins.max() + 1, days.height), np.nan)
     rows[bins, table["day"].rank("dense") - 1] = table["rows"]
-    decades = list(range(1, int(np.log10(np.nanmax(rows))) + 2))
+    ticks = log_axis(table["rows"])["tickvals"]
     heat = {
         "type": "heatmap",
         "x": days["day"].to_list(),
@@ -66,8 +79,12 @@ def _density(kind: str, table: pl.DataFrame) -> Chart:
         "hoverongaps": False,
     }
     heat |= {"colorscale": [[at / (len(BLUES) - 1), colour] for at, colour in enumerate(BLUES)]}
-    heat["colorbar"] = {"thickness": 10, "tickvals": decades, "ticktext": [f"{10**power:,}" for power in decades]}
-    threshold = line("threshold", days["day"], days["threshold"], RED, ".3f", dash="dash")
+    heat["colorbar"] = {
+        "thickness": 10,
+        "tickvals": np.log10(ticks).tolist(),
+        "ticktext": [f"{tick:,.0f}" for tick in ticks],
+    }
+    threshold = line("threshold", days["day"], days["threshold"], RED, ".3f")
     reading = "Darker bins hold more of the day's rows. Ordinary rows lie high; those under the line are flagged."
     return Chart(
         f"Density of {_KINDS[kind]}",

@@ -7,7 +7,7 @@ import polars as pl
 
 from cellpulse.behaviour.catalogue import FAMILIES, FEATURES, in_words
 from cellpulse.report.maps import Atlas
-from cellpulse.report.parts import DIVERGING, Chart, Section, Table, axes, count, figure, numbers, ranking
+from cellpulse.report.parts import DIVERGING, Chart, Section, Spec, Table, axes, count, figure, numbers, ranking
 from cellpulse.report.published import Published
 
 # The pairs of the paper's Table 1.
@@ -24,7 +24,7 @@ _RANKED, _TELLING = 15, 16
 
 
 def behaviour_section(public: Published, atlas: Atlas) -> Section:
-    section = Section("behaviour", "Behaviour", {"features": "cellpulse features", "segments": "cellpulse segments"})
+    section = Section("behaviour", "Behaviour", {"segments": "cellpulse segments"})
     if layer := public.layer("mean_positions"):
         reading = "Each subscriber counts once, at the mean of their positions. Darker squares hold more."
         section.parts.append(
@@ -77,10 +77,10 @@ def _correlations(pairs: pl.DataFrame) -> Iterator[Chart | Table]:
     for first, second, scale, r in pairs.select("feature_a", "feature_b", "scale", "r").iter_rows():
         found[first, second, scale] = r
         matrix[tuple(map(names.index, (second, first) if scale == "plain" else (first, second)))] = r
-    trace = {
+    trace: Spec = {
         "type": "heatmap",
-        "x": names,
-        "y": names,
+        "x": words,
+        "y": words,
         "z": numbers(matrix),
         "zmin": -1,
         "zmax": 1,
@@ -115,7 +115,7 @@ def _segments(means: pl.DataFrame) -> Iterator[Chart | Table]:
     grid = means.pivot("segment", index="feature", values="standardised").join(
         telling.select("feature"), on="feature", maintain_order="left"
     )
-    trace = {
+    trace: Spec = {
         "type": "heatmap",
         "x": [f"{float(name):.0f}" for name in grid.columns[1:]],
         "y": [*map(in_words, grid["feature"])],

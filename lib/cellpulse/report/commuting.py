@@ -24,6 +24,7 @@ from cellpulse.report.parts import (
     count,
     figure,
     line,
+    log_axis,
     numbers,
     text,
 )
@@ -40,7 +41,6 @@ _MODELS = {
     "paper_power_population": "Least squares, power, on populations",
     "paper_exponential_population": "Least squares, exponential, on populations",
 }
-_LOG = {"type": "log", "minorloglabels": "complete", "tickformat": ",~r", "nticks": 8}
 
 
 def commuting_section(public: Published, atlas: Atlas) -> Section:
@@ -52,8 +52,8 @@ def commuting_section(public: Published, atlas: Atlas) -> Section:
         if layer := public.layer("flows"):
             section.parts.append(_flow_map(*layer, dict(zones.select("zone", "label").iter_rows()), atlas))
     if (r := totals.get("census_correlation")) is not None:
-        section.findings.append(f"Homes found in the data correlate with the zones' population at {min(r, 0.999):.3f}.")
-    if (bins := public.table("commute_distances")) is not None:
+        section.findings.append(f"Across the zones shown, homes correlate with the census at {min(r, 0.999):.3f}.")
+    if (bins := public.table("commute_distances")) is not None and bins["from_km"].max():
         section.parts.append(
             _distances(bins, totals, (public.about("zones") or {})["settings"]["commuting.regime_split_km"])
         )
@@ -107,7 +107,7 @@ def _population(zones: pl.DataFrame, atlas: Atlas, shapes: Array, correlation: f
             "Homes against the census",
             reading,
             [dots, even],
-            axes("population", "homes", xaxis=_LOG, yaxis=_LOG, hovermode="closest"),
+            axes("population", "homes", xaxis=log_axis(ends), yaxis=log_axis(both["homes"]), hovermode="closest"),
             380,
         )
     largest = homes.sort("homes", descending=True, maintain_order=True).head(10)
@@ -160,15 +160,18 @@ def _distances(bins: pl.DataFrame, totals: dict[str, Any], split_km: float) -> C
         traces.append(line("log-normal fit", middle[near], expected[near], INK, dash="dash"))
         reading += f" The fit, below {split_km:g} km, has μ = {mu:.2f} and \N{GREEK SMALL LETTER SIGMA} = {sigma:.2f}."
     return Chart(
-        "Commute distances", reading, traces, axes("km", "commuters", xaxis=_LOG, yaxis={"rangemode": "tozero"}), 380
+        "Commute distances",
+        reading,
+        traces,
+        axes("km", "commuters", xaxis=log_axis(middle), yaxis={"rangemode": "tozero"}),
+        380,
     )
 
 
 def _ratios(pairs: pl.DataFrame) -> Chart:
     traces: list[Spec] = []
-    for number, ((model,), own) in enumerate(
-        pairs.filter(pl.col("ratio") > 0).partition_by("model", as_dict=True).items()
-    ):
+    pairs = pairs.filter(pl.col("ratio") > 0)
+    for number, ((model,), own) in enumerate(pairs.partition_by("model", as_dict=True).items()):
         step = (pl.col("distance_km").log10() * 5).round().alias("step")
         medians = own.group_by(step).agg(pl.median("distance_km", "ratio")).sort("step")
         some, group = own.gather_every(own.height // _MAX_DOTS + 1), {"legendgroup": model}
@@ -186,9 +189,13 @@ def _ratios(pairs: pl.DataFrame) -> Chart:
             line(_MODELS[model], medians["distance_km"], medians["ratio"], number, ".2f", mode="lines+markers", **group)
         )
     one = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1, "line": {"color": GREY, "dash": "dash"}}
-    layout = axes("km between zones", "predicted ÷ observed", xaxis=_LOG, yaxis=_LOG, hovermode="closest") | {
-        "shapes": [one]
-    }
+    layout = axes(
+        "km between zones",
+        "predicted ÷ observed",
+        xaxis=log_axis(pairs["distance_km"]),
+        yaxis=log_axis([1, *pairs["ratio"]]),
+        hovermode="closest",
+    ) | {"shapes": [one]}
     reading = "Dots are pairs of zones, lines their medians. At 1 a model is right; above, it predicts too many."
     return Chart("How well the gravity models predict", reading, traces, layout, 380)
 

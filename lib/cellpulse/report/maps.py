@@ -37,15 +37,9 @@ class Atlas:
         look = {"line": {"color": "#8d99a5", "width": 0.6 if self.zones is None or len(self.zones) < 500 else 0.25}}
         return {} if self.shapes is None else path(self.shapes) | look | {"showlegend": False}
 
-    def chart(
-        self, title: str, reading: str, traces: Sequence[Spec], bounds: Array, legend: str, *, whole: bool = True
-    ) -> Chart:
-        """With `whole`, the view takes in all the zones too."""
-        if whole and self.zones is not None:
-            both = np.array([bounds, shapely.total_bounds(self.zones)])
-            bounds = np.append(both[:, :2].min(axis=0), both[:, 2:].max(axis=0))
+    def chart(self, title: str, reading: str, traces: Sequence[Spec], bounds: Array, legend: str) -> Chart:
         west, south, east, north = map(float, bounds)
-        margin = 0.02 * max(east - west, north - south, 0.01)
+        margin = 0.06 * max(east - west, north - south, 0.01)
         plain = {"showgrid": False, "zeroline": False, "ticksuffix": "°", "nticks": 5, "tickfont": {"size": 10}}
         stretch = 1 / np.cos(np.radians((south + north) / 2))
         layout = {
@@ -90,7 +84,7 @@ class Atlas:
         told = ["withheld" if value is None else f"{value:,.4g} {unit}" for value in values]
         told = [f"{text(name)}<br>{value}" for name, value in zip(names, told, strict=True)] if names else told
         hover = hovering(shapely.get_coordinates(shapely.point_on_surface(shapes)), told)
-        return self.chart(title, reading, [*traces, hover], shapely.total_bounds(shapes), unit)
+        return self.chart(title, reading, [*traces, hover], shapely.total_bounds(shapes[shade >= 0]), unit)
 
     def classes(
         self, title: str, reading: str, squares: pl.DataFrame, names: Sequence[str], side_m: float, *, whole: bool
@@ -125,7 +119,7 @@ class Atlas:
             | {"marker": {"color": colours[number], "symbol": "square", "size": 11}}
             for number, name in enumerate(names, 1)
         ]
-        return self.chart(title, reading, [raster, *keys], bounds, "", whole=False)
+        return self.chart(title, reading, [raster, *keys], bounds, "")
 
 
 def path(shapes: Array) -> Spec:

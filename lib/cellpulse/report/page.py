@@ -17,6 +17,8 @@ from cellpulse.report.parts import Chart
 from cellpulse.report.places import places_section
 from cellpulse.report.published import Published
 
+_STEPS = ("ingest", "features", "segments", "places", "zones", "gravity", "areas", "anomalies")
+
 
 def render(public: Published) -> bytes:
     atlas = Atlas(layer[1] if (layer := public.layer("zones")) else None)
@@ -33,7 +35,7 @@ def render(public: Published) -> bytes:
         "charts": [{"data": chart.traces, "layout": chart.layout} for chart in charts],
         "shared": {BORDERS: atlas.borders()},
     }
-    steps = {name: about for section in sections for name in section.steps if (about := public.about(name))}
+    steps = {name: about for name in _STEPS if (about := public.about(name))}
     own = files(__package__)
     template = jinja2.Template(
         own.joinpath("page.html").read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined

@@ -2,6 +2,7 @@
 
 import base64
 import html
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -100,11 +101,17 @@ def bars(name: str, labels: Any, values: Any, colour: Any = BLUE, form: str = ",
     trace = {
         "type": "bar",
         "name": text(name),
-        along: [*map(text, labels)],
+        along: [*map(_short, labels)],
         across: numbers(values),
         f"{across}hoverformat": form,
     }
     return trace | {"marker": {"color": colour}, "orientation": "h" if flat else "v"}
+
+
+def _short(label: object) -> str:
+    """The names of mixed land uses would leave a narrow chart no room."""
+    name = text(label)
+    return re.sub(r"(\w{5})\w{2,}", r"\1.", name) if len(name) > 22 and " + " in name else name
 
 
 def axes(x: str, y: str, **more: Spec | str | bool) -> Spec:
@@ -113,6 +120,14 @@ def axes(x: str, y: str, **more: Spec | str | bool) -> Spec:
     return layout | {
         key: layout[key] | value if isinstance(value, dict) and key in layout else value for key, value in more.items()
     }
+
+
+def log_axis(values: Any) -> Spec:
+    """With about as many round ticks as fit."""
+    low, high = np.log10([np.min(np.asarray(values)), np.max(np.asarray(values))])
+    steps = (1,) if high - low > 2.5 else (1, 2, 5) if high - low > 0.8 else (1, 1.5, 2, 3, 4, 5, 7)
+    ticks = [step * 10.0**power for power in range(int(np.floor(low)), int(high) + 2) for step in steps]
+    return {"type": "log", "tickvals": ticks, "tickformat": ",~r"}
 
 
 def ranking(title: str, reading: str, labels: Any, values: Any, unit: str, **x_axis: Any) -> Chart:

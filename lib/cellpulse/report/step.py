@@ -33,7 +33,7 @@ def report(workspace: Workspace, settings: Settings, survey: Location | None = N
         if survey:
             content |= release("time_use", _read_survey(workspace, survey, settings), settings.disclosure)
         out.publish_page("report.html", render(Published(content)))
-        yield f"The report is {workspace}/public/report.html."
+        yield f"The report is {workspace.shown('public/report.html')}."
 
     inputs = {
         "public": [(name, file.size, file.modified) for name, file in files.items()],

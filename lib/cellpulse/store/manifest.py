@@ -62,6 +62,8 @@ class Manifest(BaseModel):
     # Rows that passed the checks, repeats included.
     rows_by_day: dict[date, int] = {}
     rejected: dict[str, int] = {}
+    # For each ingest that rejected rows, by its number: the last day of its events.
+    rejected_until: dict[int, date] = {}
     sources: list[KnownSource] = []
     # By a digest of each ingested file's path and size: its time, and a digest of the settings that read it.
     ingested: dict[str, tuple[int, str]] = {}

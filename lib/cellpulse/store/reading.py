@@ -31,7 +31,7 @@ def histories_of(
 ) -> Histories:
     periods = [manifest.periods[start] for start in starts]
     return Histories(
-        rows=workspace.read_rows(period.folder for period in periods),
+        rows=workspace.store.read_rows(period.folder for period in periods),
         one_row_each=len(periods) == 1 and not periods[0].has_split_users,
         size=sum(period.events for period in periods),
         days=days,
@@ -48,7 +48,7 @@ def histories_of(
 
 
 def stored_manifest(workspace: Workspace) -> Manifest:
-    if manifest := workspace.manifest():
+    if manifest := workspace.store.manifest():
         return manifest
     raise WorkspaceError(f"{workspace} holds no events. Check --out, or run `cellpulse ingest` first.")
 
@@ -75,8 +75,8 @@ def refuse_other_zone(workspace: Workspace, manifest: Manifest, settings: Settin
 def read_cell_keys(workspace: Workspace, manifest: Manifest) -> pl.Series:
     if manifest.cell_keys is None:
         return pl.Series("key", [], pl.String)
-    return workspace.read_small(manifest.cell_keys)["key"]
+    return workspace.store.read_small(manifest.cell_keys)["key"]
 
 
 def read_cell_table(workspace: Workspace, manifest: Manifest) -> pl.DataFrame:
-    return workspace.read_small(manifest.cell_table) if manifest.cell_table else pl.DataFrame(schema=CELL_TABLE)
+    return workspace.store.read_small(manifest.cell_table) if manifest.cell_table else pl.DataFrame(schema=CELL_TABLE)

@@ -7,14 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import polars as pl
 from pydantic import BaseModel
-from pyspark.sql import DataFrame
 
 from cellpulse.anomalies.model import Model
 from cellpulse.errors import WorkspaceError
 from cellpulse.store.manifest import KnownSource
-from cellpulse.workspace import Change, Workspace
+from cellpulse.workspace import Change, Table, Workspace
 
 FOLDER = "stream"
 FLAGS, REJECTED, PATTERNS = (f"restricted/live_{name}" for name in ("outliers", "rejected", "patterns"))
@@ -43,11 +41,8 @@ class Entry:
     number: int
     removed: list[str] = field(default_factory=list)
 
-    def add(self, folder: str, rows: pl.DataFrame) -> None:
+    def add(self, folder: str, rows: Table) -> None:
         self.change.put_file(f"{folder}/part-{self.number:010d}.parquet", rows)
-
-    def add_frame(self, folder: str, rows: DataFrame) -> None:
-        self.change.put_files(folder, f"part-{self.number:010d}", rows)
 
 
 @dataclass
@@ -73,4 +68,4 @@ class Ledger:
             yield entry
             change.put(_MODEL, model.to_bytes())
             change.put(_STATE, state.model_dump_json().encode())
-            self.workspace.commit_change(change, entry.removed)
+            self.workspace.commit(change, entry.removed)

@@ -87,7 +87,7 @@ class Scorer:
                 if self.send:
                     self.send(flags)
                 else:
-                    entry.add_frame(FLAGS, flags)
+                    entry.add(FLAGS, flags)
                 flags.unpersist()
             finally:
                 found.release()

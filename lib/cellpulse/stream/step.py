@@ -59,9 +59,7 @@ def stream(workspace: Workspace, settings: Settings, options: StreamOptions) -> 
                 failures.append(error)
                 raise
 
-        writer = arriving.writeStream.foreachBatch(take).option(
-            "checkpointLocation", own.private_path(FOLDER, "checkpoint")
-        )
+        writer = arriving.writeStream.foreachBatch(take).option("checkpointLocation", own.path(f"{FOLDER}/checkpoint"))
         query = (
             writer.trigger(availableNow=True) if options.drain else writer.trigger(processingTime="250 milliseconds")
         ).start()
@@ -85,7 +83,7 @@ def stream(workspace: Workspace, settings: Settings, options: StreamOptions) -> 
 
 
 def _resume(workspace: Workspace, settings: Settings, options: StreamOptions) -> tuple[Scorer, EventCheck]:
-    ledger, manifest, source = Ledger(workspace), workspace.manifest(), options.source
+    ledger, manifest, source = Ledger(workspace), workspace.store.manifest(), options.source
     name = f"the topic {source.topic}" if isinstance(source, Kafka) else workspace.files.qualified(source)
     pseudonyms = read_pseudonyms(workspace.files, settings)
     key = pseudonyms.fingerprint if pseudonyms else ""

@@ -66,7 +66,7 @@ def gravity(workspace: Workspace, settings: Settings, flows: Paths, polygons: Lo
         yield f"Flows: {read.table['commuters'].sum():,.0f} commuters in {read.table.height:,} pairs of zones."
         yield from read.notes
         yield from _fit(out, read.table, areas)
-        yield f"The models are in {workspace}/public/gravity.csv."
+        yield f"The models are in {workspace.shown('public/gravity.csv')}."
 
     step = Step("gravity", workspace, settings, ("zones", "flows", "commuting"), {"files": marks})
     return step.perform("Fitting gravity models", work)

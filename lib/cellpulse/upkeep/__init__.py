@@ -1,0 +1,1 @@
+"""Taking data out of a workspace: old days, and one subscriber."""
