@@ -9,15 +9,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from support import ROOT, command
+from processes import succeed
+from support import ROOT
 
 pytestmark = pytest.mark.slow
-
-
-def succeed(*arguments, **options):
-    result = command(program=arguments, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def wheel(folder):

@@ -28,7 +28,7 @@ def days(*numbers, users=20, month=3):
 
 def test_expire_drops_old_days_and_what_was_made_of_them(site):
     site.ingest(days(27, 28, month=2) + "u1,never,A\n", CELLS, zone="Asia/Tokyo")
-    site.ingest(days(1, 2, 3, 4))
+    site.ingest(days(1, 2, 3, 4), zone=None)
     for name, first in (("old", "2024-03-01"), ("new", "2024-03-03")):
         api.features(
             api.Workspace(site.workspace.spark, site.out, name),

@@ -1,4 +1,4 @@
-"""The store's next state: rewritten periods, their counts and a manifest, which nothing reads before it is committed."""
+"""The store's next state: rewritten periods, their counts and a manifest, unread until they are committed."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -59,9 +59,7 @@ def erase(workspace: Workspace, settings: Settings, users: Sequence[str]) -> lis
             files = _from_results(workspace, names, ids.to_list(), [])
     if not (events or as_peer or files):
         return ["Nothing in the workspace names them. Check that the ids are spelt as in the event files."]
-    return [
-        f"Erased {events:,} of their events, their id from {as_peer:,} other histories, and their traces in {files:,} files."
-    ]
+    return [f"Erased {events:,} of their events, their id in {as_peer:,} other histories, and rows of {files:,} files."]
 
 
 def _from_store(revision: Revision, ids: list[str]) -> tuple[int, int, list[str]]:
