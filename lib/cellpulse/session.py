@@ -85,7 +85,13 @@ def _create(defaults: dict[str, str]) -> SparkSession:
     conf = SparkConf()
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
-    return SparkSession.builder.config(conf=conf).getOrCreate()
+    spark = SparkSession.builder.config(conf=conf).getOrCreate()
+    jvm: Any = spark._jvm
+    # Hadoop's checksum side files would litter the workspace, and go stale when a user edits an input.
+    local = jvm.org.apache.hadoop.fs.FileSystem.getLocal(spark._jsc.hadoopConfiguration())
+    local.setWriteChecksum(False)
+    local.setVerifyChecksum(False)
+    return spark
 
 
 def _local_settings() -> dict[str, str]:
@@ -100,8 +106,6 @@ def _local_settings() -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC -XX:MaxNewSize={256 * tasks}m",
         "spark.driver.maxResultSize": "0",
-        # Without checksum side files, which go stale when a user edits an input.
-        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     }
 
 

@@ -1,0 +1,57 @@
+"""What the benchmarks share: timing, commands, and the peers' own environment."""
+
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[2]
+ZONE = "Europe/Lisbon"
+PEERS = ("fastmob>=0.3,<0.4", "polars", "pyarrow", "river")
+
+
+def timed(work, *arguments):
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def command(*arguments, program=(sys.executable, "-m", "cellpulse")):
+    return subprocess.run([*map(str, (*program, *arguments))], check=True, capture_output=True, text=True).stdout
+
+
+def with_peak_memory(work, *arguments):
+    """Seconds, and the most GB that this process and all under it held together."""
+    peak, done = [0], threading.Event()
+
+    def watch():
+        while not done.wait(0.5):
+            with suppress(psutil.Error):
+                every = [psutil.Process(), *psutil.Process().children(recursive=True)]
+                peak.append(sum(process.memory_info().rss for process in every))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        return timed(work, *arguments), max(peak) / 2**30
+    finally:
+        done.set()
+
+
+def peer(script, *arguments):
+    """Runs a script of peers/, and returns the number that it prints."""
+    python = ROOT / "out" / "peers" / "bin" / "python"
+    if not python.exists():
+        command("venv", python.parents[1], program=(sys.executable, "-m"))
+    command("install", "--quiet", *PEERS, program=(python, "-m", "pip"))
+    return float(command(Path(__file__).with_name("peers") / script, *arguments, program=(python,)))
+
+
+def simulate(folder, **sizes):
+    """Returns the options that give `cellpulse run` all of it."""
+    command("simulate", *(f"--set=simulate.{name}={value}" for name, value in sizes.items()), "--out", folder)
+    names = {"events": "events", "cells": "cells.csv", "zones": "zones.geojson", "pois": "pois.csv"}
+    return [*(f"--{option}={folder / name}" for option, name in names.items()), "--timezone", ZONE]
