@@ -1,5 +1,11 @@
+import os
 import re
+import sys
+from pathlib import Path
 
+import pytest
+
+from processes import succeed
 from support import ROOT
 
 
@@ -19,3 +25,17 @@ def test_links_lead_somewhere():
     links = [page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert len(links) > 10
     assert [link for link in links if not link.exists()] == []
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs(tmp_path):
+    page, binaries = (ROOT / "docs" / "tutorial.md").read_text(), Path(sys.executable).parent
+    commands, code = ("\n".join(re.findall(rf"(?s)```{kind}\n(.*?)```", page)) for kind in ("sh", "python"))
+    succeed(
+        "bash", "-ec", commands, cwd=tmp_path, env=os.environ | {"PATH": f"{binaries}{os.pathsep}{os.environ['PATH']}"}
+    )
+    report = tmp_path / "workspace" / "public" / "report.html"
+    assert "<td>places.method</td><td>routine</td>" in report.read_text()
+    assert succeed(sys.executable, "-c", code, cwd=tmp_path).count("deviations)") >= 5
+    assert "<td>places.method</td><td>paper</td>" in report.read_text()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["mine", "workspace"]

@@ -1,3 +1,3 @@
-"""Homes, workplaces and behaviour from call detail records. Notebooks start at `cellpulse.api`."""
+"""Behaviour, commuting, land use and anomalies from call detail records. Notebooks start at `cellpulse.api`."""
 
 __version__ = "0.1.0"

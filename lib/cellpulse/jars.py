@@ -28,7 +28,7 @@ KAFKA = (
 
 def start_sedona(spark: SparkSession) -> None:
     """Give the session Sedona's SQL functions and spatial joins."""
-    if not spark.catalog.functionExists("ST_Intersects"):
+    if "sedona" not in spark._jsparkSession.experimental().extraStrategies().toString():
         jvm: Any = spark._jvm
         # Sedona would otherwise report each start to its makers.
         jvm.System.setProperty("SCARF_NO_ANALYTICS", "true")

@@ -13,11 +13,11 @@ from support import ROOT, by_hours
 
 pytestmark = pytest.mark.slow
 STEPS = ["wait_for_files", "ingest", "check", "features", "segments", "places", "anomalies", "report"]
-# `dag.test()` does not raise when a task fails, so the states are read from its run.
+# A day is run in the night after it. `dag.test()` does not raise when a task fails.
 RUN = """
 import json, sys, pendulum
 from cellpulse_nightly import dag
-run = dag.test(logical_date=pendulum.parse(sys.argv[1], tz=sys.argv[2]))
+run = dag.test(logical_date=pendulum.parse(sys.argv[1], tz=sys.argv[2]).add(days=1))
 print("\\nSTATES", json.dumps({task.task_id: task.state for task in run.get_task_instances()}))
 """
 

@@ -64,7 +64,7 @@ def quality_notes(quality: pl.DataFrame) -> Iterator[str]:
     for count, what in (
         ((quality["unknown_cells"] > 0).sum(), "cells that no cell table places"),
         (quality["unusual_volume"].sum(), "unusual volume"),
-        ((quality["machine_users"] > 0).sum(), "machine-like users, who are left out of places"),
+        ((quality["machine_users"] > 0).sum(), "machine-like users, who are left out of segments, places and areas"),
     ):
         if count:
             yield f"Days with {what}: {count:,} of {quality.height:,} (see restricted/quality)."
