@@ -15,6 +15,7 @@ from cellpulse.errors import InputError, WorkspaceError
 
 Location = str | os.PathLike[str]
 Paths = Location | Sequence[Location]
+_PIECE_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,9 @@ class Files:
         system, location = self._locate(path)
         stream = system.create(location, True)
         try:
-            stream.write(data)
+            # Each piece crosses to the JVM as text, in several copies.
+            for start in range(0, len(data), _PIECE_BYTES):
+                stream.write(data[start : start + _PIECE_BYTES])
         finally:
             stream.close()
 

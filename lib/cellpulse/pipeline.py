@@ -47,7 +47,8 @@ def run(
         try:
             yield from step()
         except NoDataError as reason:
-            yield f"Skipped {name}. {reason}"
+            earlier = " Its outputs from an earlier run are still there." if workspace.step_record(name) else ""
+            yield f"Skipped {name}. {reason}{earlier}"
     yield f"The tables are in {workspace.shown('restricted/')}; only {workspace.shown('public/')} may be handed out."
 
 

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cellpulse.errors import InputError
 from cellpulse.store.cell_keys import split_keys
@@ -152,3 +154,19 @@ def test_caller_callee_and_direction_need_a_choice():
 def test_a_file_that_cannot_be_mapped_says_why(text, message):
     with pytest.raises(InputError, match=message):
         checked(text)
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["1", "NA", " ", ",", "", "1.5E+11", ".0", "é", "\t", '"', "a b"]), max_size=4),
+        max_size=4,
+    )
+)
+def test_a_row_is_read_alike_among_bare_rows_and_among_odd_ones(pieces):
+    rows = [f"{''.join(row[:2])},2024-03-01 10:00,{''.join(row[2:])}" if row else "" for row in pieces]
+    text = "\n".join(["u,2024-03-01 10:00,A", *rows, ""])
+    (alone, rejected), (mixed, also_rejected) = (
+        checked(text + more, events__separator=",", events__names="user,time,cell")
+        for more in ("", "é,2024-03-01 10:00,A")
+    )
+    assert (alone.rows(), rejected) == (mixed.rows()[:-1], also_rejected)

@@ -40,7 +40,7 @@ class Squares:
         """WKB in longitude and latitude."""
         corners = (self.cells[:, None] + [[0, 0], [1, 0], [1, 1], [0, 1]]).reshape(-1, 2) * self.side_m
         rings = np.column_stack(self.projection.to_degrees(corners)[::-1]).reshape(-1, 4, 2)
-        parts = np.array_split(rings, len(rings) // 100_000 + 1)
+        parts = np.array_split(rings, len(rings) // 20_000 + 1)
         return pl.concat(
             [pl.Series(shapely.to_wkb(shapely.polygons(part)).tolist(), dtype=pl.Binary) for part in parts]
         )

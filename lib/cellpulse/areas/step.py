@@ -56,9 +56,11 @@ def areas(
             histories = open_histories(workspace, settings)
             network, calendar = stored_network(histories), histories.calendar
         found = find_areas(workspace.spark, network, points, calendar, settings)
+        notes = [*(points.notes if points else ()), *network.notes]
+        # A country's POIs and its map of squares need not be in memory together.
+        del points, network
         _keep(out, found)
-        yield from _summary(found)
-        yield from (*(points.notes if points else ()), *network.notes)
+        yield from (*_summary(found), *notes)
         if summed and not settings.activity.safe_to_publish:
             yield "Summed activity has no subscriber counts, so it stays in restricted/ (see activity.safe_to_publish)."
             return

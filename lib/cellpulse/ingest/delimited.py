@@ -4,14 +4,17 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from cellpulse.ingest.columns import match_columns, missing_fields
+from cellpulse.kernels import Array, jit
 from cellpulse.settings import FileFormat
 
 _SEPARATORS = ",;\t|"
@@ -64,18 +67,49 @@ def pad_lines(lines: pa.ChunkedArray, separator: str, width: int) -> pa.ChunkedA
     return pc.binary_join_element_wise(lines, pc.binary_repeat(separator, lacking), "")
 
 
-def split_lines(lines: pa.ChunkedArray, separator: str, width: int, wanted: Sequence[int]) -> pl.DataFrame:
-    """The wanted fields, named by position, and whether each line is `malformed`.
+def split_lines(lines: pa.ChunkedArray, separator: str, width: int, wanted: Sequence[int]) -> tuple[pl.DataFrame, bool]:
+    """The wanted fields, named by position, and whether each line is `malformed`; and whether all are bare.
 
     Malformed lines reach the parser as empty rows, so that a stray quote cannot swallow its neighbours.
     """
+    data = _ended(lines)
+    if _is_bare(data, separator, len(lines)):
+        # With no quote, the parser's own count of fields is enough.
+        with suppress(pa.ArrowInvalid):
+            return _parsed(data, separator, width, wanted).with_columns(malformed=False), True
     mark = f"\\x{ord(separator):02x}"
     field = rf'(?:"(?:[^"]|"")*"(?:[^"{mark}][^{mark}]*)?|(?:[^"{mark}][^{mark}]*)?)'
     sound = pl.Series(lines).str.contains(f"^{field}(?:{mark}{field}){{{width - 1}}}$")
     if not sound.all():
-        lines = pc.if_else(sound.to_arrow(), lines, separator * (width - 1))
+        data = _ended(pc.if_else(sound.to_arrow(), lines, separator * (width - 1)))
+    return _parsed(data, separator, width, wanted).with_columns(malformed=~sound), False
+
+
+def _ended(lines: pa.ChunkedArray) -> pa.Buffer:
     ended = pc.binary_join_element_wise(lines.combine_chunks(), "", "\n")
-    data = ended.buffers()[2][: pc.sum(pc.binary_length(ended)).as_py()]
+    return ended.buffers()[2][: pc.sum(pc.binary_length(ended)).as_py()]
+
+
+def _is_bare(data: pa.Buffer, separator: str, lines: int) -> bool:
+    """Whether no value has anything to trim, unquote, normalise or suspect, as in most files that machines write."""
+    return _oddities(np.frombuffer(data, np.uint8), ord(separator)) == lines
+
+
+@jit
+def _oddities(data: Array, separator: int) -> int:
+    """Line ends count too. Without branches, the loop takes many bytes at once."""
+    count = np.int32(2 * ((data[0] <= 32) | (data[0] == 34) | (data[0] > 126)))
+    for at in range(1, len(data)):
+        before, byte = data[at - 1], data[at]
+        unprintable = ((byte < 32) & (byte != separator)) | (byte > 126) | (byte == 34)
+        padded = (byte == 32) & ((before == separator) | (before == 10))
+        padded |= (before == 32) & ((byte == separator) | (byte == 10))
+        exponent = (byte == 43) & ((before | 32) == 101)
+        count += np.int32(unprintable | exponent) + np.int32(padded) + np.int32((byte == 10) & (before == 10))
+    return int(count)
+
+
+def _parsed(data: pa.Buffer, separator: str, width: int, wanted: Sequence[int]) -> pl.DataFrame:
     names = [str(index) for index in wanted]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data),
@@ -87,7 +121,7 @@ def split_lines(lines: pa.ChunkedArray, separator: str, width: int, wanted: Sequ
             column_types=dict.fromkeys(names, pa.string()), include_columns=names, check_utf8=False
         ),
     )
-    return pl.DataFrame(table).with_columns(malformed=~sound)
+    return pl.DataFrame(table)
 
 
 def _detect_separator(lines: Sequence[str]) -> str:

@@ -26,16 +26,21 @@ def check_events(batch: Batch, zone: str, grid_m: float) -> tuple[pl.DataFrame, 
 
     Each row gives one recorded event. A row that is a whole call also gives the other party an inferred one.
     """
-    form, findings = batch.layout.form, Findings(batch)
+    form, findings, bare = batch.layout.form, Findings(batch), batch.bare
     assert isinstance(form, EventFormat)
 
+    def sound(ids: pl.Series) -> pl.Series:
+        return ids if bare else values.sound_id(ids)
+
     def ids(name: str) -> pl.Series:
-        given = values.id_text(batch[name])
-        return findings.compare(name, given, values.sound_id(given)) if name in batch else given
+        given = values.id_text(batch[name], bare=bare)
+        return findings.compare(name, given, sound(given)) if name in batch else given
 
     rows = pl.DataFrame({name: ids(name) for name in ("cell", "peer", "peer_cell", "call_id", "caller", "callee")})
     cell = rows["cell"]
-    kind = values.on_distinct(values.text(batch["type"]), lambda kinds: values.word(kinds).to_frame()).to_series()
+    kind = values.on_distinct(
+        values.text(batch["type"], bare=bare), lambda kinds: values.word(kinds).to_frame()
+    ).to_series()
     rows = rows.with_columns(
         direction=_direction(batch, kind, form, findings), duration=_duration(batch, form, findings), type=kind
     )
@@ -45,8 +50,8 @@ def check_events(batch: Batch, zone: str, grid_m: float) -> tuple[pl.DataFrame, 
         placeholder = (values.number(lat) == 0).fill_null(False)
         findings.compare("lat", lat.fill_null(lon).set(placeholder, None), north)
         rows = rows.with_columns(cell=cell_key(pl.col("cell"), pl.lit(north), pl.lit(east), grid_m))
-    named = values.id_text(batch["user" if "user" in batch else "caller"])
-    rows = _as_legs(rows, values.sound_id(named), batch) if "user" in batch else _as_calls(rows)
+    named = values.id_text(batch["user" if "user" in batch else "caller"], bare=bare)
+    rows = _as_legs(rows, sound(named), batch) if "user" in batch else _as_calls(rows)
     findings.reject("no user", rows["user"].is_null() & named.is_null())
     findings.reject("damaged user id", rows["user"].is_null())
     rows = rows.with_columns(time=_time(batch, form.timezone or zone, findings), inferred=False)
@@ -125,7 +130,7 @@ def _direction(batch: Batch, kind: pl.Series, form: EventFormat, findings: Findi
     if "direction" not in batch and ("user" in batch or "peer_cell" not in batch):
         # A record type such as MTC says whose record the row is.
         return values.on_distinct(kind, read).to_series().fill_null(UNDIRECTED)
-    given = values.id_text(batch["direction"])
+    given = values.id_text(batch["direction"], bare=batch.bare)
     return findings.compare("direction", given, values.on_distinct(given, read).to_series()).fill_null(UNDIRECTED)
 
 
@@ -137,7 +142,7 @@ def _duration(batch: Batch, form: EventFormat, findings: Findings) -> pl.Series:
         given = given.cast(pl.Float64).fill_nan(None)
         seconds = given * unit_s
     else:
-        given = values.text(given)
+        given = values.text(given, bare=batch.bare)
         read = values.durations(given, batch.layout.decimal_mark, unit_s)
         findings.vote(DECIMAL_MARK, given, read["vote"])
         seconds = read["seconds"]

@@ -60,17 +60,20 @@ class Batch:
     """Rows of one layout: a `file` column, with the whole `line` or the used columns named by position."""
 
     def __init__(self, rows: pa.Table, layout: Layout) -> None:
-        self.layout = layout
+        # True if the text is known to need no trimming or normalising, and to have no damaged id.
+        self.layout, self.bare = layout, False
         files = rows["file"].combine_chunks().dictionary_encode()
         self._file_names = [shown(unquote(name)) for name in files.dictionary.to_pylist()]
         self._file = pl.Series("file", files.indices)
         if layout.separator:
-            self._lines = pl.Series(rows["line"])
+            self._lines = rows["line"]
             lines = pad_lines(rows["line"], layout.separator, len(layout.names)) if layout.form.ragged else rows["line"]
-            self._columns = split_lines(lines, layout.separator, len(layout.names), layout.used)
+            self._columns, self.bare = split_lines(lines, layout.separator, len(layout.names), layout.used)
         else:
             columns = {str(index): _retyped(rows[str(index)], layout.types[index]) for index in layout.used}
             self._columns = pl.DataFrame(pa.table(columns)).with_columns(malformed=False)
+        # Values from the path have not been looked at.
+        self.bare &= all(name in layout.names for _, names in layout.fields for name in names)
         self.malformed = self._columns["malformed"]
 
     def __len__(self) -> int:
@@ -100,7 +103,7 @@ class Batch:
     def raw(self, rows: pl.Series) -> pl.Series:
         """These rows as the input has them; null for what is no row at all, such as a header or a blank line."""
         if self.layout.separator:
-            lines = self._lines.gather(rows)
+            lines = pl.Series(self._lines.take(rows.to_numpy()), dtype=pl.String)
             preamble = pl.Series(list(self.layout.preamble), dtype=pl.String)
             noise = lines.str.contains(BLANK_LINE) | _bare(lines).is_in(_bare(preamble).implode())
             return lines.set(noise, None)

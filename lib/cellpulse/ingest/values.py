@@ -29,21 +29,22 @@ def without(values: pl.Series, unwanted: pl.Series) -> pl.Series:
     return values.set(unwanted.fill_null(False), None) if unwanted.any() else values
 
 
-def text(values: pl.Series) -> pl.Series:
+def text(values: pl.Series, *, bare: bool = False) -> pl.Series:
     """Any column as trimmed text, with null for each spelling of a missing value."""
     texts = values.cast(pl.String)
-    if texts.count():
+    if texts.count() and not bare:
         texts = texts.str.strip_chars(_PADDING)
         is_ascii = texts.str.len_bytes() == texts.str.len_chars()
         texts = mend(texts, ~is_ascii, lambda odd: odd.str.normalize("NFC"))
-    return without(texts, texts.is_in(_MISSING))
+    may_be_missing = (texts.str.len_bytes() <= max(map(len, _MISSING))).any()
+    return without(texts, texts.is_in(_MISSING)) if may_be_missing else texts
 
 
-def id_text(values: pl.Series) -> pl.Series:
+def id_text(values: pl.Series, *, bare: bool = False) -> pl.Series:
     """A column of ids as text. Binary ids become hexadecimal."""
     if values.dtype == pl.Binary:
         values = values.bin.encode("hex")
-    ids = text(values)
+    ids = text(values, bare=bare)
     # A column of whole numbers with gaps comes out of pandas and R as 12.0.
     return mend(ids, ids.str.ends_with(".0"), lambda whole: whole.str.replace(r"^(\d+)\.0$", "$1"))
 

@@ -1,5 +1,7 @@
 """CSV that a spreadsheet opens safely, and GeoJSON."""
 
+import io
+
 import polars as pl
 import shapely
 
@@ -36,8 +38,12 @@ def from_csv(content: bytes, texts: tuple[str, ...]) -> pl.DataFrame:
 
 
 def to_geojson(table: pl.DataFrame) -> bytes:
-    features = b",\n".join(map(_features, table.iter_slices(100_000)))
-    return b'{"type":"FeatureCollection","features":[\n' + features + b"\n]}\n"
+    layer = io.BytesIO()
+    layer.write(b'{"type":"FeatureCollection","features":[\n')
+    for number, rows in enumerate(table.iter_slices(20_000)):
+        layer.write(b",\n" * bool(number) + _features(rows))
+    layer.write(b"\n]}\n")
+    return layer.getvalue()
 
 
 def _features(table: pl.DataFrame) -> bytes:
