@@ -14,7 +14,8 @@ import polars as pl
 
 from cellpulse.kernels import Array
 from cellpulse.public_holidays import public_holidays
-from cellpulse.settings import CalendarSettings, DayName, Period
+from cellpulse.settings import CalendarSettings
+from cellpulse.settings.types import DayName, Period
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS

@@ -12,7 +12,7 @@ from cellpulse.areas.silhouette import silhouettes
 from cellpulse.errors import InputError
 from cellpulse.network.projection import Projection
 from cellpulse.network.tessellation import voronoi_cells
-from cellpulse.settings import PoiFormat
+from cellpulse.settings.inputs import PoiFormat
 from support import DATA, needs_data
 
 # As Overpass writes it, the nodes last: a factory 300 m wide with a yard, a platform, a bakery and a bench.

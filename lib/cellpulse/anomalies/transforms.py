@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -89,7 +89,10 @@ def find_anomalies(histories: Histories, model: Model | None = None, memories: D
             dealt = [*layout.deal_calls(events), *layout.deal_users(DAYS, events.user_days(untimed_s))]
             yield pd.DataFrame(dealt, columns=["what", "key", "rows", "ids"])
 
-    dealt = histories.scan_users(deal, PARCELS, ("direction", "duration", "inferred"), "parties")
+    # A day's sums add up from any of a user's rows, so those need not be brought together.
+    dealt = replace(histories, one_row_each=True).scan_users(
+        deal, PARCELS, ("direction", "duration", "inferred"), "parties"
+    )
     found = detect(dealt, memories, model, layout, settings, cold=cold)
     day = F.date_from_unix_date("day")
     order = Window.orderBy(F.desc(F.round("deviations", 6)), "time", F.length("user"), "user", "kind", "density")

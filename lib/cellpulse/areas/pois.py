@@ -19,7 +19,7 @@ from cellpulse.ingest.checked import Findings
 from cellpulse.ingest.layout import Batch
 from cellpulse.ingest.tables import read_table
 from cellpulse.kernels import Array
-from cellpulse.settings import PoiFormat
+from cellpulse.settings.inputs import PoiFormat
 from cellpulse.workspace import Workspace
 
 _OSM = re.compile(r"(?i)\.(pbf|osm|osm\.gz|osm\.bz2)$")

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from cellpulse.errors import InputError
-from cellpulse.settings import EventFormat, FileFormat
+from cellpulse.settings.inputs import EventFormat, FileFormat
 
 Mapping = dict[str, tuple[str, ...]]
 

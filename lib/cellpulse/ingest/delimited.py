@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from cellpulse.ingest.columns import match_columns, missing_fields
 from cellpulse.kernels import Array, jit
-from cellpulse.settings import FileFormat
+from cellpulse.settings.inputs import FileFormat
 
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 100

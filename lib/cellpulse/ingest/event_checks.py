@@ -10,7 +10,7 @@ from cellpulse.ingest.checked import AREA_CELL, POSSIBLE_DURATION, TIME_OF_DAY, 
 from cellpulse.ingest.doubts import CLOCK_DIGITS, DATE_ORDER, DECIMAL_MARK
 from cellpulse.ingest.layout import Batch
 from cellpulse.ingest.times import join_date_and_clock, read_times
-from cellpulse.settings import EventFormat
+from cellpulse.settings.inputs import EventFormat
 from cellpulse.store.cell_keys import cell_key
 from cellpulse.store.packing import INCOMING, OUTGOING, UNDIRECTED
 

@@ -14,7 +14,7 @@ from cellpulse.ingest.columns import Mapping
 from cellpulse.ingest.delimited import BLANK_LINE, pad_lines, split_lines
 from cellpulse.ingest.times import TimeRules
 from cellpulse.ingest.values import id_text
-from cellpulse.settings import DatedFormat, FileFormat
+from cellpulse.settings.inputs import DatedFormat, FileFormat
 
 FILE_NAME = "file_name"
 

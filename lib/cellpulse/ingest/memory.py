@@ -6,7 +6,7 @@ from typing import Any
 from cellpulse.config import dotted, nested
 from cellpulse.ingest.columns import fold
 from cellpulse.ingest.layout import Layout
-from cellpulse.settings import FileFormat
+from cellpulse.settings.inputs import FileFormat
 from cellpulse.store.manifest import KnownSource
 
 

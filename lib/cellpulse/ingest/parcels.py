@@ -13,7 +13,7 @@ from cellpulse.arrow import to_spark_arrow
 from cellpulse.clock import DAY_MS, period_start, to_wall
 from cellpulse.ingest.checked import CELL_KEY, DAY, PARCEL, records
 from cellpulse.kernels import Array, jit
-from cellpulse.settings import Period
+from cellpulse.settings.types import Period
 
 
 def wrap(table: pl.DataFrame) -> bytes:

@@ -20,7 +20,7 @@ from cellpulse.ingest.columns import map_columns
 from cellpulse.ingest.delimited import find_table
 from cellpulse.ingest.layout import Layout, path_values
 from cellpulse.ingest.memory import likeness, with_remembered
-from cellpulse.settings import FileFormat
+from cellpulse.settings.inputs import FileFormat
 from cellpulse.store.manifest import KnownSource
 
 _HEAD_BYTES = 2**17

@@ -23,7 +23,8 @@ from cellpulse.ingest.sources import file_sources
 from cellpulse.ingest.summary import IngestSummary, input_notes
 from cellpulse.ingest.transforms import merge_rows, rejected_rows
 from cellpulse.progress import stage
-from cellpulse.settings import FileFormat, Settings, StoreSettings
+from cellpulse.settings import Settings, StoreSettings
+from cellpulse.settings.inputs import FileFormat
 from cellpulse.steps import exclusive
 from cellpulse.store.manifest import Manifest
 from cellpulse.store.reading import read_cell_keys, read_cell_table, refuse_other_zone

@@ -8,7 +8,7 @@ import polars as pl
 from cellpulse.ingest.checked import POSSIBLE_DURATION, TIME_OF_DAY, UNREADABLE
 from cellpulse.ingest.inspection import Inspection
 from cellpulse.ingest.memory import chosen_settings
-from cellpulse.settings import FileFormat
+from cellpulse.settings.inputs import FileFormat
 
 _LOSSES = {POSSIBLE_DURATION: "an impossible duration", "lat": "impossible coordinates"}
 

@@ -15,7 +15,7 @@ from cellpulse.ingest.inspection import inspect
 from cellpulse.ingest.layout import Batch
 from cellpulse.ingest.parcels import unwrap, wrap
 from cellpulse.ingest.sources import file_sources
-from cellpulse.settings import FileFormat
+from cellpulse.settings.inputs import FileFormat
 from cellpulse.workspace import Workspace
 
 # Reads a batch's columns, and tells the findings which rows to reject.

@@ -17,7 +17,7 @@ PALETTE = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"),
     *("#332288", "#999933", "#882255", "#44AA99", "#F0E442", "#000000"),
 )
-BLUE, ORANGE, GREEN, RED, GREY, INK = PALETTE[0], PALETTE[1], PALETTE[2], PALETTE[5], "#9aa3ad", "#1f2933"
+BLUE, ORANGE, RED, GREY, INK = PALETTE[0], PALETTE[1], PALETTE[5], "#9aa3ad", "#1f2933"
 BLUES = ("#d6e9f5", "#a6cee6", "#6baed6", "#3987c0", "#1561a9", "#083b7c")
 DIVERGING = [[0, "#2166ac"], [0.25, "#92c5de"], [0.5, "#f7f7f7"], [0.75, "#f4a582"], [1, "#b2182b"]]
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")

@@ -19,7 +19,8 @@ from cellpulse.ingest.parcels import unwrap, wrap
 from cellpulse.ingest.sources import Source, file_sources, text_layout
 from cellpulse.ingest.transforms import EventCheck, check_rows
 from cellpulse.jars import KAFKA, load_class
-from cellpulse.settings import EventFormat, StreamSettings
+from cellpulse.settings import StreamSettings
+from cellpulse.settings.inputs import EventFormat
 from cellpulse.store.manifest import KnownSource
 
 _FIELDS = ("user", "time", "cell", "direction", "duration", "inferred")

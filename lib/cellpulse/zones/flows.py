@@ -8,7 +8,7 @@ from cellpulse.ingest import values
 from cellpulse.ingest.checked import Findings
 from cellpulse.ingest.layout import Batch
 from cellpulse.ingest.tables import TableRead, amount, read_table
-from cellpulse.settings import FlowFormat
+from cellpulse.settings.inputs import FlowFormat
 from cellpulse.workspace import Workspace
 from cellpulse.zones.polygons import Zones
 

@@ -65,7 +65,9 @@ def zone_files(files: Files, path: Location) -> list[str]:
     main = files.one(path).path
     folder, _, name = main.rpartition("/")
     stem, extension = os.path.splitext(name)
-    others = [n for n in files.names(folder) if n != name and n.lower() in [(stem + e).lower() for e in _SIDECARS]]
+    others = [
+        n for n in files.names(f"{folder}/") if n != name and n.lower() in [(stem + e).lower() for e in _SIDECARS]
+    ]
     return [main, *(f"{folder}/{other}" for other in others if extension.lower() == ".shp")]
 
 

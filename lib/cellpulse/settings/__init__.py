@@ -1,158 +1,25 @@
 """Every setting, with its type and default. conf/example.toml explains each one."""
 
 from datetime import date
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from cellpulse.public_holidays import public_holidays
-from cellpulse.timezones import canonical_zone
-
-Item = TypeVar("Item")
-
-
-def _listed(value: Any) -> Any:
-    """Let `a,b` and `a` stand for lists, as people type them after --set."""
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _known_country(code: str) -> str:
-    public_holidays(code)
-    return code.upper()
-
-
-Several = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
-Zone = Annotated[str, AfterValidator(canonical_zone)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Count = Annotated[int, Field(ge=1)]
-Hour = Annotated[int, Field(ge=0, le=24)]
-Hours = Annotated[tuple[Hour, Hour], BeforeValidator(_listed)]
-Seed = Annotated[int, Field(ge=0, lt=2**31)]
-DayName = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-Weekend = Several[Annotated[DayName, BeforeValidator(lambda name: str(name)[:3].lower())]]
-DateOrder = Literal["day_first", "month_first", "year_first"]
-Period = Literal["month", "week", "day"]
-# None finds the column by its usual names; an empty list ignores it.
-Columns = Several[str] | None
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, populate_by_name=True, allow_inf_nan=False
-    )
-
-
-class EventColumns(Section):
-    user: Columns = None
-    caller: Columns = None
-    callee: Columns = None
-    time: Columns = None
-    date: Columns = None
-    cell: Columns = None
-    lat: Columns = None
-    lon: Columns = None
-    direction: Columns = None
-    peer: Columns = None
-    peer_cell: Columns = None
-    duration: Columns = None
-    type: Columns = None
-    call_id: Columns = None
-
-
-class CellColumns(Section):
-    cell: Columns = None
-    lat: Columns = None
-    lon: Columns = None
-    azimuth: Columns = None
-    beamwidth: Columns = None
-    valid_from: Columns = None
-    valid_to: Columns = None
-
-
-class FlowColumns(Section):
-    origin: Columns = None
-    destination: Columns = None
-    commuters: Columns = None
-
-
-class PoiColumns(Section):
-    lat: Columns = None
-    lon: Columns = None
-    category: Columns = None
-
-
-class ActivityColumns(Section):
-    cell: Columns = None
-    time: Columns = None
-    activity: Columns = None
-
-
-class SurveyColumns(Section):
-    hour_of_week: Columns = None
-    home: Columns = None
-    work: Columns = None
-
-
-class FileFormat(Section):
-    section: ClassVar[str]
-    # Whether a row may leave off its last fields when they are empty.
-    ragged: ClassVar[bool] = False
-    columns: Section
-    names: Several[str] = ()
-    separator: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
-    encoding: Literal["utf-8", "utf-16", "iso-8859-1"] = "utf-8"
-
-
-class DatedFormat(FileFormat):
-    time_format: str | None = None
-    date_order: DateOrder | None = None
-
-
-class EventFormat(DatedFormat):
-    section = "events"
-    columns: EventColumns = EventColumns()
-    timezone: Zone | None = None
-    decimal_mark: Literal[".", ","] | None = None
-    clock_digits: Literal["HHmmss", "HHmm", "HH"] | None = None
-    duration_unit: Literal["ms", "s", "min"] = "s"
-    max_duration_s: Positive = 86_400
-    outgoing: Several[str] = ()
-    incoming: Several[str] = ()
-
-
-class CellFormat(DatedFormat):
-    section = "cells"
-    columns: CellColumns = CellColumns()
-
-
-class FlowFormat(FileFormat):
-    section = "flows"
-    columns: FlowColumns = FlowColumns()
-    decimal_mark: Literal[".", ","] | None = None
-
-
-class PoiFormat(FileFormat):
-    section = "pois"
-    columns: PoiColumns = PoiColumns()
-
-
-class ActivityFormat(DatedFormat):
-    section = "activity"
-    ragged = True
-    columns: ActivityColumns = ActivityColumns()
-    timezone: Zone | None = None
-    decimal_mark: Literal[".", ","] | None = None
-    safe_to_publish: bool = False
-
-
-class SurveyFormat(FileFormat):
-    section = "survey"
-    columns: SurveyColumns = SurveyColumns()
-    decimal_mark: Literal[".", ","] | None = None
+from cellpulse.settings.inputs import ActivityFormat, CellFormat, EventFormat, FlowFormat, PoiFormat, SurveyFormat
+from cellpulse.settings.types import (
+    Count,
+    Country,
+    Hours,
+    NonNegative,
+    Period,
+    Positive,
+    Section,
+    Seed,
+    Several,
+    Share,
+    Weekend,
+    Zone,
+)
 
 
 class PseudonymSettings(Section):
@@ -162,7 +29,7 @@ class PseudonymSettings(Section):
 class CalendarSettings(Section):
     timezone: Zone | None = None
     weekend: Annotated[Weekend, Field(max_length=3)] = ("sat", "sun")
-    country: Annotated[str, AfterValidator(_known_country)] | None = None
+    country: Country | None = None
     holidays: Several[date] = ()
 
 
