@@ -1,11 +1,12 @@
 """The public data sets, where they are at hand."""
 
 import polars as pl
+import pytest
 
 from cellpulse import api, pipeline
 from support import DATA, ROOT, needs_data
 
-pytestmark = needs_data
+pytestmark = [needs_data, pytest.mark.slow]
 
 
 def run(site, zone, events, cells=None, mapping=None):

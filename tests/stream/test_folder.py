@@ -18,7 +18,7 @@ def drain(site, settings, **options):
     return api.stream(site.workspace, settings, api.StreamOptions(site.folder / "in", drain=True, **options))
 
 
-@pytest.mark.parametrize("method", [None, "robust", "paper"])
+@pytest.mark.parametrize("method", ["robust", *(pytest.param(one, marks=pytest.mark.slow) for one in (None, "paper"))])
 def test_stream_and_batch_give_the_same_flags_cold_or_from_a_model(site, spark, method):
     calls, model, settings = calls_in_order(spark), None, settings_with(stream__batch_mb=1)
     if method:

@@ -51,10 +51,9 @@ class Categories:
 
 def read_categories(content: bytes | None = None, name: str = "") -> Categories:
     """From the text of a categories file, or the package's own."""
+    content = files(__package__).joinpath("categories.toml").read_bytes() if content is None else content
     try:
-        sections = tomli.loads(
-            (content or files(__package__).joinpath("categories.toml").read_bytes()).decode("utf-8-sig")
-        )
+        sections = tomli.loads(content.decode("utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{name} is not valid TOML in UTF-8: {error}.") from None
     masks: dict[str, dict[str, int]] = {}
@@ -66,4 +65,6 @@ def read_categories(content: bytes | None = None, name: str = "") -> Categories:
             own = masks.setdefault(key, {})
             for value in map(str, values if isinstance(values, list) else [values]):
                 own[value] = own.get(value, 0) | bit
+    if not masks:
+        raise InputError(f"{name} lists no tags.")
     return Categories(masks)

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from cellpulse.areas.activity import Activity
 from cellpulse.clock import HOUR_MS, day_date, day_number, to_wall
+from cellpulse.errors import InputError
 from cellpulse.files import Paths
 from cellpulse.ids import id_order
 from cellpulse.ingest import values
@@ -61,6 +62,8 @@ def read_summed(workspace: Workspace, paths: Paths, settings: Settings, zone: st
         return pl.DataFrame(parts).select(cell=cell, hour=hour, amount=pl.when(known).then(pl.sum_horizontal(pl.all())))
 
     read = read_table(workspace, paths, form, columns, lambda rows: rows.drop_nulls().group_by("cell", "hour").sum())
+    if read.table.is_empty():
+        raise InputError("The activity column has no value in any row. Choose it with activity.columns.activity.")
     days = analysed_days([*map(day_date, np.unique(read.table["hour"].to_numpy() // 24))], settings.analysis)
     return Summed(
         read.table.filter((pl.col("hour") // 24).is_between(day_number(days[0]), day_number(days[-1]))), read.notes
