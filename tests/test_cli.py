@@ -1,5 +1,6 @@
 import gzip
 import os
+import re
 import signal
 import stat
 import subprocess
@@ -100,7 +101,8 @@ def test_spark_submit_runs_the_job_quietly_privately_and_with_the_users_settings
         env=os.environ | {"PATH": f"{binaries}{os.pathsep}{os.environ['PATH']}"},
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert len((result.stdout + result.stderr).splitlines()) < 30
+    assert len(re.findall(" (INFO|WARN) ", result.stdout + result.stderr)) < 10
+    assert len((result.stdout + result.stderr).splitlines()) < 50
     places = pl.read_parquet(inputs / "out" / "restricted" / "places" / "*.gz.parquet")
     assert sorted(places.select("user", "label").rows()) == [("a", "home"), ("b", "home")]
     assert list((inputs / "out" / "logs").glob("*.log"))

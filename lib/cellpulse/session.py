@@ -85,6 +85,9 @@ def _create(defaults: dict[str, str]) -> SparkSession:
     conf = SparkConf()
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
+    if conf.get("spark.master", "local").startswith("local"):
+        # Local mode makes no later offer to a task that waits for its data's host, so HDFS input can hang it.
+        conf.setIfMissing("spark.locality.wait", "0")
     spark = SparkSession.builder.config(conf=conf).getOrCreate()
     jvm: Any = spark._jvm
     # Hadoop's checksum side files would litter the workspace, and go stale when a user edits an input.

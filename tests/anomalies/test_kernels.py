@@ -11,6 +11,7 @@ from cellpulse.anomalies.clusters import SmallClusters, assign, thinned
 from cellpulse.anomalies.density import Rule, merged, moments_of, new_baseline, new_prototypes, scan
 from cellpulse.anomalies.shift import MEMORY, advance, next_day
 from cellpulse.anomalies.spaces import TOWER_BUCKETS, CallSpace
+from cellpulse.settings import AnomalySettings
 from support import DATA, needs_data
 
 
@@ -118,7 +119,10 @@ def shifts(counts):
     memory, network, ids = np.zeros((len(MEMORY), counts.shape[2])), np.zeros((2, 3)), pl.Series(range(counts.shape[2]))
     days = (next_day(network, day, 0, day % 7 > 4, counts[day].sum()) for day in range(len(counts)))
     flags = pl.concat(
-        advance(memory, np.vstack([counts[day.number], np.ones(len(ids))]), day, ids, 3.5) for day in days
+        advance(
+            memory, np.vstack([counts[day.number], np.ones(len(ids))]), day, ids, AnomalySettings().shift_deviations
+        )
+        for day in days
     )
     return flags.select(pl.col("user").cast(int), "day").rows()
 

@@ -69,8 +69,9 @@ def test_the_whole_pipeline_matches_local_mode(country, hdfs, cluster, tmp_path,
 def test_two_writers_on_hdfs_take_turns(spark, hdfs, site):
     out, files = f"{hdfs[0]}/shared", [site.file(f"user,time\na,2024-03-0{day} 10:00\n") for day in (1, 2)]
     writers = [
-        threading.Thread(target=api.ingest, args=(api.Workspace(spark, out), settings_with(), file)) for file in files
+        threading.Thread(target=api.ingest, args=(api.Workspace(spark, out), settings_with(), file), daemon=True)
+        for file in files
     ]
     [writer.start() for writer in writers]
-    [writer.join() for writer in writers]
+    [writer.join(300) for writer in writers]
     assert [row.events for row in api.Workspace(spark, out).table("quality").collect()] == [1, 1]

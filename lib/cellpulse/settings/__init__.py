@@ -138,7 +138,7 @@ class AreaSettings(Section):
 class AnomalySettings(Section):
     method: Literal["robust", "paper"] = "robust"
     deviations: Positive = 3
-    shift_deviations: Positive = 3.5
+    shift_deviations: Positive = 3.7
     max_clusters: Annotated[int, Field(ge=1, le=64)] = 12
 
 

@@ -1,11 +1,13 @@
 """One writer at a time on a folder. The others wait their turn."""
 
 import fcntl
+import os
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from py4j.protocol import Py4JError, Py4JJavaError
 
@@ -21,21 +23,33 @@ Confirm = Callable[[], None]
 @contextmanager
 def hold(files: Files, folder: str) -> Iterator[Confirm]:
     """Yields a function that raises if the lock has been lost, to call before each commit."""
-    files.make_private_folder(folder)
-    with _file_lock(folder) if folder.startswith("file:") else _lease(files, folder) as confirm:
+    with _file_lock(files, folder) if folder.startswith("file:") else _lease(files, folder) as confirm:
         yield confirm
 
 
 @contextmanager
-def _file_lock(folder: str) -> Iterator[Confirm]:
-    """The operating system frees it however the process ends."""
-    with open(f"{shown(folder)}/.lock", "ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            _say_waiting(folder)
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield lambda: None
+def _file_lock(files: Files, folder: str) -> Iterator[Confirm]:
+    """The operating system frees it however the process ends. A folder that was made for nothing goes again."""
+    path, is_new = Path(shown(folder), ".lock"), not files.exists(folder)
+    while True:
+        files.make_private_folder(folder)
+        with path.open("ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                _say_waiting(folder)
+                fcntl.flock(file, fcntl.LOCK_EX)
+            # The last holder removed the file that this one was waiting on.
+            if not (path.exists() and os.path.samestat(path.stat(), os.fstat(file.fileno()))):
+                continue
+            try:
+                yield lambda: None
+            finally:
+                path.unlink(missing_ok=True)
+                if is_new:
+                    with suppress(OSError):
+                        path.parent.rmdir()
+            return
 
 
 @contextmanager
@@ -43,6 +57,7 @@ def _lease(files: Files, folder: str) -> Iterator[Confirm]:
     """A file that only one writer can create. Waiters time its renewals by their own clock."""
     lease, pulse, token = f"{folder}/.lock", f"{folder}/.lock-pulse", uuid.uuid4().bytes
     seen, since = None, time.monotonic()
+    files.make_private_folder(folder)
     while not files.create(lease, token):
         if seen is None:
             _say_waiting(folder)
