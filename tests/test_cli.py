@@ -90,6 +90,7 @@ def test_an_interrupt_ends_in_one_word(inputs):
     assert process.returncode == 130
 
 
+@pytest.mark.slow
 def test_spark_submit_runs_the_job_quietly_privately_and_with_the_users_settings(inputs):
     binaries = Path(sys.executable).parent
     submit = (binaries / "spark-submit", "--master", "local[1]", "--conf", "spark.sql.parquet.compression.codec=gzip")

@@ -56,6 +56,7 @@ def everything_in(folder):
         yield str(pl.read_parquet(file).rows()) if file.suffix == ".parquet" else file.read_bytes().decode("latin-1")
 
 
+@pytest.mark.slow
 def test_erase_leaves_no_trace_of_one_subscriber_and_everyone_else_as_they_were(site):
     random = np.random.default_rng(0)
     names = np.array(["gone77", "gone777", "xgone77", *(f"u{n}" for n in range(30))])

@@ -38,7 +38,7 @@ def render(public: Published) -> bytes:
     steps = {name: about for name in _STEPS if (about := public.about(name))}
     own = files(__package__)
     template = jinja2.Template(
-        own.joinpath("page.html").read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
+        own.joinpath("page.html").read_text(encoding="utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
     )
     return template.render(
         version=__version__,
@@ -48,7 +48,7 @@ def render(public: Published) -> bytes:
         rules=next(iter(steps.values()), {}).get("settings", {}),
         # With no "<", no text can end the script that holds it.
         data=Markup(json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")),
-        style=Markup(own.joinpath("page.css").read_text("utf-8")),
-        plotly=Markup(files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8")),
-        script=Markup(own.joinpath("page.js").read_text("utf-8")),
+        style=Markup(own.joinpath("page.css").read_text(encoding="utf-8")),
+        plotly=Markup(files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")),
+        script=Markup(own.joinpath("page.js").read_text(encoding="utf-8")),
     ).encode()
