@@ -107,7 +107,7 @@ def _local_settings() -> dict[str, str]:
         "spark.driver.memory": f"{max(1024, min(memory_mb // 3, 2048 + 1024 * tasks))}m",
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.ui.enabled": "false",
-        "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC -XX:MaxNewSize={256 * tasks}m",
+        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
         "spark.driver.maxResultSize": "0",
     }
 

@@ -11,7 +11,7 @@ from _shared import ZONE, command, simulate, timed, with_peak_memory
 
 from cellpulse import api
 
-USERS, EVENTS_A_DAY = 30_000, 200_000
+USERS, EVENTS_A_DAY = 8_000, 50_000
 
 
 def history(folder):
