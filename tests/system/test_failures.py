@@ -43,7 +43,7 @@ def test_a_kill_at_ten_points_loses_nothing(country, site):
         ("Checking events", "."),
         ("Grouping events", "store/g00000002*/events/_temporary"),
         ("Measuring quality", "."),
-        ("Measuring quality", "store/g00000002*/manifest.json"),
+        ("Measuring quality", "store/g00000002*/manifest.json store/manifest-00000002.json"),
         ("Computing features", "_staging/*/restricted/features/_SUCCESS"),
         ("Finding segments", "_staging/*/journal.json"),
         ("Finding places", "_staging/*/restricted/places"),
@@ -66,9 +66,9 @@ def test_a_kill_at_ten_points_loses_nothing(country, site):
     assert not list(out.glob("_staging/*"))
 
 
-def exists(folder, pattern):
+def exists(folder, patterns):
     try:
-        return any(folder.glob(pattern))
+        return any(any(folder.glob(pattern)) for pattern in patterns.split())
     except FileNotFoundError:
         return False
 
