@@ -1,5 +1,6 @@
 import gzip
 import os
+import shutil
 
 import numpy as np
 import polars as pl
@@ -60,6 +61,18 @@ def test_late_malformed_and_unreadable_input_is_set_aside_and_stops_nothing(site
     assert '"user":"late"' in aside.filter(reason="late")["raw"][0]
     with pytest.raises(WorkspaceError, match="is in the time zone UTC"):
         drain(site, settings_with("Asia/Tokyo"))
+
+
+def test_a_start_killed_in_its_first_checkpoint_goes_on_and_a_lost_checkpoint_is_refused(site):
+    site.file("user,time\n1,2024-03-01 10:00\n", "in/a.csv")
+    for log in ("offsets", "commits", "sources/0"):
+        unfinished = site.out / "stream" / "checkpoint" / log / ".0.5bd1e995.tmp"
+        unfinished.parent.mkdir(parents=True)
+        unfinished.write_text("v1\n")
+    assert drain(site, settings_with())[0].startswith("Stream: 1 events scored")
+    shutil.rmtree(site.out / "stream" / "checkpoint")
+    with pytest.raises(WorkspaceError, match="has lost stream/checkpoint"):
+        drain(site, settings_with())
 
 
 def test_the_watermark_passes_over_a_stray_date_but_follows_an_outage():

@@ -19,6 +19,7 @@ from cellpulse.anomalies.shift import MEMORY, SUBSCRIBER, Day, advance
 from cellpulse.arrow import to_spark_arrow
 from cellpulse.clock import HOUR_MS
 from cellpulse.ingest.parcels import shard_of, unwrap, wrap
+from cellpulse.workers import task
 
 # A parcel's `rows` are a table. Where they name users by index, `ids` holds the users.
 PARCELS = "what string, key long, rows binary, ids binary"
@@ -72,7 +73,7 @@ def parcels_of(what: str, rows: DataFrame, layout: Layout) -> DataFrame:
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return _batches(parcel for batch in batches for parcel in layout.deal_users(what, pl.DataFrame(batch)))
 
-    return rows.mapInArrow(run, PARCELS)
+    return rows.mapInArrow(task(run), PARCELS)
 
 
 def table_of(what: str, parcels: DataFrame, schema: str) -> DataFrame:
@@ -80,7 +81,7 @@ def table_of(what: str, parcels: DataFrame, schema: str) -> DataFrame:
         for batch in batches:
             yield from to_spark_arrow(unwrap(batch["rows"].to_pylist())).to_batches()
 
-    return parcels.where(F.col("what") == what).select("rows").mapInArrow(run, schema)
+    return parcels.where(F.col("what") == what).select("rows").mapInArrow(task(run), schema)
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Gather:
                 yield from _batches([_call_block(key, own)] if is_calls else self._of_shard(own))
 
         in_order = _spread(parcels, self.layout.shards).sortWithinPartitions(F.col("what") == CALLS, "key")
-        return in_order.mapInArrow(run, PARCELS)
+        return in_order.mapInArrow(task(run), PARCELS)
 
     def _of_shard(self, parcels: Sequence[Parcel]) -> Iterator[Parcel]:
         days, known = (
@@ -136,7 +137,9 @@ def day_blocks(gathered: DataFrame, partitions: int) -> DataFrame:
             yield from _batches([(DAYS, key, wrap(rows.drop("user")), wrap(rows.select("user")))])
 
     return (
-        _spread(gathered.where(F.col("what") == DAYS), partitions).sortWithinPartitions("key").mapInArrow(run, PARCELS)
+        _spread(gathered.where(F.col("what") == DAYS), partitions)
+        .sortWithinPartitions("key")
+        .mapInArrow(task(run), PARCELS)
     )
 
 

@@ -23,6 +23,7 @@ from cellpulse.anomalies.spaces import TOWER_BUCKETS, Space, paper_measures, tow
 from cellpulse.arrow import to_spark_arrow
 from cellpulse.ingest.parcels import unwrap
 from cellpulse.kernels import Array
+from cellpulse.workers import task
 
 DENSITY_BINS = 50
 MEMBER_SCHEMA = "user string, day int, cluster_1h int, cluster_6h int"
@@ -231,4 +232,4 @@ def _tables(blocks: DataFrame, work: Callable[[list[Block]], Iterable[pl.DataFra
             for table in work([Block((kind, parcel["key"]), rows, parcel["ids"]) for kind in _KINDS[parcel["what"]]]):
                 yield from to_spark_arrow(table).to_batches()
 
-    return blocks.mapInArrow(run, schema)
+    return blocks.mapInArrow(task(run), schema)

@@ -18,6 +18,7 @@ from cellpulse.kernels import Array
 from cellpulse.session import distributed
 from cellpulse.settings import Settings
 from cellpulse.store.histories import Histories
+from cellpulse.workers import task
 
 # The frame travels as this column's metadata, which Spark keeps in Parquet.
 _FRAME_COLUMN = "x_mean_km"
@@ -58,7 +59,7 @@ def assign_segments(features: DataFrame, model: SegmentModel) -> DataFrame:
             yield pd.DataFrame({"user": rows["user"], "segment": segment, **dict(zip(names, scores.T, strict=False))})
 
     schema = ", ".join(["user string, segment int", *(f"{name} double" for name in names)])
-    return _people(features).mapInPandas(run, schema)
+    return _people(features).mapInPandas(task(run), schema)
 
 
 def draw_sample(features: DataFrame, settings: Settings) -> pd.DataFrame:

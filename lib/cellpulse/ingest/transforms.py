@@ -21,6 +21,7 @@ from cellpulse.ingest.pseudonyms import Pseudonyms
 from cellpulse.kernels import run_starts
 from cellpulse.settings import StoreSettings
 from cellpulse.store.packing import ROW_SCHEMA
+from cellpulse.workers import task
 
 _BATCH_BYTES = 48 * 2**20
 Check = Callable[[Batch], list[pl.DataFrame]]
@@ -65,7 +66,7 @@ def check_rows(rows: DataFrame, layout: Layout, check: Check) -> DataFrame:
         for table in _gathered(batches):
             yield from to_spark_arrow(pl.concat(check(Batch(table, layout)))).to_batches(max_chunksize=10_000)
 
-    return rows.mapInArrow(run, RECORD_SCHEMA)
+    return rows.mapInArrow(task(run), RECORD_SCHEMA)
 
 
 def rejected_rows(checked: DataFrame, more: pl.DataFrame | None = None) -> DataFrame:
@@ -90,7 +91,7 @@ def merge_rows(checked: DataFrame, stored: DataFrame, keys: pl.Series, shards: i
         parcels.unionByName(stored, allowMissingColumns=True)
         .repartitionById(shards, "shard")
         .sortWithinPartitions("shard", "period")
-        .mapInArrow(run, ROW_SCHEMA)
+        .mapInArrow(task(run), ROW_SCHEMA)
     )
 
 

@@ -13,6 +13,7 @@ from cellpulse.kernels import Array, run_starts
 from cellpulse.places.clustering import Clustering
 from cellpulse.places.found import HOME, OTHER, WORK, unpack_patterns
 from cellpulse.store.users import whole_users
+from cellpulse.workers import task
 
 _GROUPINGS = ("all", "label", "cluster")
 
@@ -39,7 +40,9 @@ def rhythms(places: DataFrame) -> pl.DataFrame:
                     yield _by_hour(patterns[members], user[members]).assign(grouping=grouping, group=str(group))
 
     rows = places.sortWithinPartitions("user").select("user", F.lit("all").alias("all"), "label", "cluster", "pattern")
-    partial = rows.mapInPandas(run, "grouping string, group string, hour_of_week int, events long, subscribers long")
+    partial = rows.mapInPandas(
+        task(run), "grouping string, group string, hour_of_week int, events long, subscribers long"
+    )
     sums = partial.groupBy("grouping", "group", "hour_of_week").agg(
         *(F.sum(name).alias(name) for name in ("events", "subscribers"))
     )

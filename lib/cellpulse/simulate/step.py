@@ -21,6 +21,7 @@ from cellpulse.simulate.geography import town_zones
 from cellpulse.simulate.people import TRUTH_SCHEMA, People, build_people
 from cellpulse.simulate.planted import PLANTED_SCHEMA, festival_days, planted_truth
 from cellpulse.simulate.pois import town_pois
+from cellpulse.workers import task
 from cellpulse.workspace import Table, Workspace
 from cellpulse.zones.polygons import Zones, read_zones
 
@@ -57,7 +58,7 @@ def simulate_country(spark: SparkSession, settings: Settings, zones: Zones | Non
                     people = build_people(country, batch["id"].to_numpy()[start : start + block])
                     yield from to_spark_arrow(describe(people)).to_batches()
 
-        return spark.range(wanted.users, numPartitions=files).mapInArrow(run, schema)
+        return spark.range(wanted.users, numPartitions=files).mapInArrow(task(run), schema)
 
     lat, lon = country.projection.to_degrees(country.mast_xy)
     return Simulation(

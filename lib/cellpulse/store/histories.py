@@ -19,6 +19,7 @@ from cellpulse.session import task_count
 from cellpulse.settings import AnalysisSettings, Settings
 from cellpulse.store.links import Links, link_parcels, row_key, user_shard
 from cellpulse.store.users import Users, unpack_users, whole_users
+from cellpulse.workers import task
 
 # Parties are all who have an event. Subscribers leave out other networks' customers; people, machines too.
 Who = Literal["parties", "subscribers", "people"]
@@ -117,7 +118,7 @@ class Histories:
             rows = rows.repartitionById(self.partitions, "shard").sortWithinPartitions("user", "period", "part")
         elif not self.one_row_each:
             rows = rows.repartition(self.partitions, "user").sortWithinPartitions("user", "period", "part")
-        return rows.drop("period", "part", "shard").mapInPandas(run, schema)
+        return rows.drop("period", "part", "shard").mapInPandas(task(run), schema)
 
     def with_linked_legs(self, max_gap_s: float) -> "Histories":
         """The same, with `peer_cell` filled in from the other leg of each call. Legs outside the sample count too."""

@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from cellpulse.kernels import Array, offsets_of, owners, ranks_within
 from cellpulse.store.leg_pairs import LEG, deal_legs, other_cells
 from cellpulse.store.packing import NO_CELL, NUMBERS, text_keys
+from cellpulse.workers import task
 
 # A parcel is `items` grouped by the store row that they belong to, and a `header` entry for each such row.
 _PARCEL = "shard int, header binary, items binary"
@@ -65,7 +66,12 @@ def link_parcels(rows: DataFrame, shards: int, user_shards: int, max_gap_s: floa
             yield _parcel(shard, header[its_rows], links[_ranges(starts[its_rows], header["size"][its_rows])])
 
     columns = (row_key(), F.xxhash64("user").alias("party"), "events", "time", "cell", "direction", "call_id")
-    return rows.select(*columns).mapInArrow(deal, _PARCEL).repartitionById(shards, "shard").mapInArrow(pair, _PARCEL)
+    return (
+        rows.select(*columns)
+        .mapInArrow(task(deal), _PARCEL)
+        .repartitionById(shards, "shard")
+        .mapInArrow(task(pair), _PARCEL)
+    )
 
 
 class Links:

@@ -15,12 +15,16 @@ from cellpulse.ingest.pseudonyms import read_pseudonyms
 from cellpulse.ingest.step import required_zone
 from cellpulse.ingest.transforms import EventCheck
 from cellpulse.progress import log
+from cellpulse.session import session_setting
 from cellpulse.settings import Settings
 from cellpulse.store.reading import refuse_other_zone
 from cellpulse.stream.ledger import FLAGS, FOLDER, MEMORIES, REJECTED, Ledger, State
 from cellpulse.stream.scorer import Scorer
 from cellpulse.stream.sources import Kafka, Reader, open_stream
 from cellpulse.workspace import Workspace
+
+_CHECKPOINT = f"{FOLDER}/checkpoint"
+_INTERVAL = "250 milliseconds"
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,11 @@ def stream(workspace: Workspace, settings: Settings, options: StreamOptions) -> 
                 failures.append(error)
                 raise
 
-        writer = arriving.writeStream.foreachBatch(take).option("checkpointLocation", own.path(f"{FOLDER}/checkpoint"))
-        query = (
-            writer.trigger(availableNow=True) if options.drain else writer.trigger(processingTime="250 milliseconds")
-        ).start()
+        writer = arriving.writeStream.foreachBatch(take).option("checkpointLocation", own.path(_CHECKPOINT))
+        writer = writer.trigger(availableNow=True) if options.drain else writer.trigger(processingTime=_INTERVAL)
+        # Spark would take the unfinished file of a start that was killed for the checkpoint of another query.
+        with session_setting(spark, "spark.sql.streaming.verifyCheckpointDirectoryEmptyOnStart", "false"):
+            query = writer.start()
         log.info("Scoring events from %s ...", scorer.state.source)
         try:
             query.awaitTermination()
@@ -95,6 +100,8 @@ def _resume(workspace: Workspace, settings: Settings, options: StreamOptions) ->
             (settings.calendar.timezone not in (None, model.zone), f"is in the time zone {model.zone}"),
             (key != model.key, "has another pseudonym key, or none"),
             (method and (method == "paper") != model.paper, "has another anomalies.method"),
+            # Spark would number its batches from 0 again, and they would be passed over as scored.
+            (state.batch >= 0 and not workspace.has_file(f"{_CHECKPOINT}/offsets"), f"has lost {_CHECKPOINT}"),
         ):
             if differs:
                 raise WorkspaceError(f"The stream in {workspace} {what}. To start afresh, use a new --out.")

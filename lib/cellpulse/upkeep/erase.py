@@ -28,6 +28,7 @@ from cellpulse.store.reading import read_cell_keys
 from cellpulse.stream.ledger import FOLDER, Ledger
 from cellpulse.upkeep.rows import edit_events
 from cellpulse.upkeep.tables import rewrite_matching, stream_stopped, table_folders
+from cellpulse.workers import task
 from cellpulse.workspace import Workspace
 
 _END = b"\xff"
@@ -119,7 +120,7 @@ def _codes(rows: DataFrame) -> pl.Series:
             codes = np.union1d(*(unpack(name, batch[name].to_pylist()) for name in ("cell", "peer_cell")))
             yield pa.record_batch({"code": codes[codes != NO_CELL]})
 
-    return pl.Series(rows.select("cell", "peer_cell").mapInArrow(run, "code int").distinct().toArrow()["code"])
+    return pl.Series(rows.select("cell", "peer_cell").mapInArrow(task(run), "code int").distinct().toArrow()["code"])
 
 
 def _from_results(workspace: Workspace, ids: list[str], given: list[str], points: list[str]) -> int:

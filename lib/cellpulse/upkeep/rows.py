@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 
 from cellpulse.kernels import offsets_of, owners
 from cellpulse.store.packing import FIELDS, ROW_SCHEMA, pack, unpack
+from cellpulse.workers import task
 
 
 def edit_events(rows: DataFrame, edit: Callable[[pl.DataFrame], pl.DataFrame]) -> DataFrame:
@@ -27,4 +28,4 @@ def edit_events(rows: DataFrame, edit: Callable[[pl.DataFrame], pl.DataFrame]) -
                 }
                 yield pa.record_batch(columns)
 
-    return rows.mapInArrow(run, ROW_SCHEMA)
+    return rows.mapInArrow(task(run), ROW_SCHEMA)

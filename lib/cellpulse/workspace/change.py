@@ -80,7 +80,8 @@ def write(files: Files, output: Table | bytes, path: str) -> None:
     else:
         # Spark's default for times is a deprecated type, which other readers take for local time.
         with session_setting(output.sparkSession, "spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS"):
-            output.write.mode("overwrite").parquet(path)
+            # Dictionaries of measures and ids fill up and are thrown away, which doubles the time of a write.
+            output.write.mode("overwrite").option("parquet.enable.dictionary", "false").parquet(path)
 
 
 def parquet_bytes(table: pl.DataFrame) -> bytes:
