@@ -55,3 +55,25 @@ def run_starts(*keys: Array) -> Array:
     for key in keys:
         starts[1:] |= key[1:] != key[:-1]
     return starts
+
+
+@jit
+def renumbered(offsets: Array, codes: Array, code_count: int) -> tuple[Array, Array, Array]:
+    """Each item as an index into its group's distinct codes; and those codes, ascending, as bounds into one list."""
+    own, distinct = np.empty(len(codes), np.int32), np.empty(len(codes), np.int32)
+    bounds, number_of = np.zeros(len(offsets), np.int64), np.full(code_count, -1, np.int32)
+    for group in range(len(offsets) - 1):
+        start = end = bounds[group]
+        for item in range(offsets[group], offsets[group + 1]):
+            if number_of[codes[item]] < 0:
+                number_of[codes[item]], distinct[end] = 0, codes[item]
+                end += 1
+        distinct[start:end].sort()
+        for index in range(start, end):
+            number_of[distinct[index]] = index - start
+        for item in range(offsets[group], offsets[group + 1]):
+            own[item] = number_of[codes[item]]
+        for index in range(start, end):
+            number_of[distinct[index]] = -1
+        bounds[group + 1] = end
+    return own, bounds, distinct[: bounds[-1]]

@@ -30,6 +30,12 @@ _DEFAULTS = {
     # Otherwise each batch's arrays are handed back to the system, and their pages faulted in again.
     "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**28),
     "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",
+    "spark.executorEnv._RJEM_MALLOC_CONF": "dirty_decay_ms:10000,oversize_threshold:0",
+    # What is cached is mostly parcels, which are compressed already.
+    "spark.rdd.compress": "false",
+    # A run compiles more than the 100 classes that Spark keeps.
+    "spark.sql.codegen.cache.maxEntries": "1000",
 }
 _LOG4J = """
 rootLogger.level = warn

@@ -23,7 +23,7 @@ from cellpulse.network.antennas import CELL_TABLE, build_antennas
 from cellpulse.network.masts import Masts
 from cellpulse.network.projection import Projection
 from cellpulse.settings import CalendarSettings, FeatureSettings
-from cellpulse.store.packing import text_keys
+from cellpulse.store.texts import text_keys
 from cellpulse.store.users import Users
 
 Event = namedtuple("Event", "second mast direction duration peer peer_mast")

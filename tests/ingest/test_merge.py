@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import oracles
+from cellpulse.ingest.event_parcels import wrap_events
 from cellpulse.ingest.merge import merge_shard
-from cellpulse.ingest.parcels import shard_of, wrap
-from cellpulse.store.packing import FIELDS, MAX_ROW_EVENTS, unpack
+from cellpulse.parcels import shard_of
+from cellpulse.store.packing import MAX_ROW_EVENTS, unpack, unpack_events
 
 SCHEMA = {"user": pl.String, "time": pl.Int64, "cell": pl.String, "peer_cell": pl.String, "direction": pl.Int8}
 SCHEMA |= {"inferred": pl.Boolean, "duration": pl.Float32, "peer": pl.String, "type": pl.String, "call_id": pl.String}
@@ -30,14 +31,14 @@ EVENT = st.fixed_dictionaries(
 
 
 def merged(new, keys, stored=None):
-    rows = pa.table({"parcel": [wrap(pl.DataFrame(new, SCHEMA))]})
+    rows = pa.table({"parcel": list(wrap_events(pl.DataFrame(new, SCHEMA), np.unique([0, len(new) // 2, len(new)])))})
     if stored:
         rows = pa.concat_tables([rows, stored], promote_options="default")
     return pa.Table.from_batches(merge_shard(rows, pl.Series(keys), 0))
 
 
 def events_of(rows, keys):
-    events = pl.DataFrame({field: unpack(field, rows[field].to_pylist()) for field in FIELDS})
+    events = unpack_events(rows.to_pandas()).drop("row")
     return events.with_columns(
         pl.col("cell", "peer_cell").replace_strict(dict(enumerate(keys)), default=None, return_dtype=pl.String),
         pl.col("duration").fill_nan(None),
@@ -61,9 +62,10 @@ def test_two_ingests_in_either_order_equal_one_and_the_oracle(first, second):
 def test_a_heavy_user_is_split_into_ordered_rows():
     count = 2 * MAX_ROW_EVENTS + 1
     new = dict.fromkeys(SCHEMA) | {"user": "a", "time": np.arange(count)[::-1], "direction": 0, "inferred": False}
-    rows = merged(pl.DataFrame(new).cast(SCHEMA), ["9"])
+    rows = merged(pl.DataFrame(new | {"peer": np.arange(count)[::-1]}).cast(SCHEMA), ["9"])
     assert rows.select(["part", "events"]).to_pydict() == {"part": [0, 1, 2], "events": [MAX_ROW_EVENTS] * 2 + [1]}
-    assert (unpack("time", rows["time"].to_pylist()) == np.arange(count)).all()
+    for field in ("time", "peer"):
+        assert pl.Series(unpack(rows.to_pandas(), field)).cast(int).to_list() == list(range(count))
 
 
 @given(st.lists(st.text(min_size=1), min_size=2))

@@ -18,7 +18,7 @@ from cellpulse.anomalies.observations import DAY_COUNTS, SLOTS, Events, in_time_
 from cellpulse.anomalies.shift import MEMORY, SUBSCRIBER, Day, advance
 from cellpulse.arrow import to_spark_arrow
 from cellpulse.clock import HOUR_MS
-from cellpulse.ingest.parcels import shard_of, unwrap, wrap
+from cellpulse.parcels import shard_of, unwrap, wrap
 from cellpulse.workers import task
 
 # A parcel's `rows` are a table. Where they name users by index, `ids` holds the users.

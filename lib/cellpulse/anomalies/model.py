@@ -24,8 +24,8 @@ from cellpulse.anomalies.spaces import (
 )
 from cellpulse.errors import InputError
 from cellpulse.ids import id_order
-from cellpulse.ingest.parcels import shard_of
 from cellpulse.kernels import Array
+from cellpulse.parcels import shard_of
 
 FORMAT_VERSION = 1
 _NO_DAY = -(2**31)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from cellpulse.arrow import plain_texts
 from cellpulse.clock import DAY_MS, HOUR_MS
 from cellpulse.ids import id_order
 from cellpulse.kernels import Array, jit
@@ -69,7 +70,7 @@ def _sum_days(
 
 def ranked(users: pl.Series) -> tuple[pl.Series, Array]:
     """The distinct ids in their order, and each item's index among them."""
-    encoded = users.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()).dictionary_encode()
+    encoded = plain_texts(users).dictionary_encode()
     ids = pl.DataFrame({"user": pl.Series(encoded.dictionary, dtype=pl.String)}).with_row_index().sort(id_order("user"))
     return ids["user"], np.argsort(ids["index"].to_numpy()).astype(np.int32).take(encoded.indices.to_numpy())
 

@@ -21,8 +21,8 @@ from cellpulse.anomalies.observations import CALL, DAY_1H, DAY_6H
 from cellpulse.anomalies.shift import Day
 from cellpulse.anomalies.spaces import TOWER_BUCKETS, Space, paper_measures, tower_buckets
 from cellpulse.arrow import to_spark_arrow
-from cellpulse.ingest.parcels import unwrap
 from cellpulse.kernels import Array
+from cellpulse.parcels import unwrap
 from cellpulse.workers import task
 
 DENSITY_BINS = 50

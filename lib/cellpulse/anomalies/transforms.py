@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -90,9 +90,7 @@ def find_anomalies(histories: Histories, model: Model | None = None, memories: D
             yield pd.DataFrame(dealt, columns=["what", "key", "rows", "ids"])
 
     # A day's sums add up from any of a user's rows, so those need not be brought together.
-    dealt = replace(histories, one_row_each=True).scan_users(
-        deal, PARCELS, ("direction", "duration", "inferred"), "parties"
-    )
+    dealt = histories.scan_users(deal, PARCELS, ("direction", "duration", "inferred"), "parties", whole=False)
     found = detect(dealt, memories, model, layout, settings, cold=cold)
     day = F.date_from_unix_date("day")
     order = Window.orderBy(F.desc(F.round("deviations", 6)), "time", F.length("user"), "user", "kind", "density")

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cellpulse.kernels import Array, jit
-from cellpulse.store.packing import INCOMING, NO_KEY, OUTGOING
+from cellpulse.store.packing import INCOMING, OUTGOING
+from cellpulse.store.texts import NO_KEY
 
 ALL, IN, OUT = range(3)
 

@@ -11,9 +11,9 @@ from cellpulse.errors import InputError
 from cellpulse.ingest.cell_checks import split_conflicts
 from cellpulse.ingest.checked import PARCEL, REJECTED, REJECTED_TABLE
 from cellpulse.ingest.inspection import MAX_CONFLICT_SHARE, Inspection, inspect
-from cellpulse.ingest.parcels import unwrap
 from cellpulse.ingest.sources import Source
 from cellpulse.ingest.transforms import CellCheck, rejected_rows
+from cellpulse.parcels import unwrap
 from cellpulse.store.manifest import KnownSource
 
 _CONFLICT = "cell in two places at once"

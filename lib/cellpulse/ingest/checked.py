@@ -23,10 +23,8 @@ ROWS, TIME_OF_DAY, POSSIBLE_DURATION = "rows", "time of day", "possible duration
 
 def records(kind: str, table: pl.DataFrame) -> pl.DataFrame:
     """The table as records of one kind; the columns that it lacks are null."""
-    filled = table.with_columns(kind=pl.lit(kind))
-    return filled.with_columns(pl.lit(None).alias(name) for name in _RECORD if name not in filled).select(
-        pl.col(name).cast(dtype) for name, dtype in _RECORD.items()
-    )
+    columns = {name: pl.col(name) for name in table.columns} | {"kind": pl.repeat(kind, pl.len())}
+    return table.select(columns.get(name, pl.lit(None)).cast(dtype).alias(name) for name, dtype in _RECORD.items())
 
 
 @dataclass

@@ -92,21 +92,23 @@ def _ended(lines: pa.ChunkedArray) -> pa.Buffer:
 
 def _is_bare(data: pa.Buffer, separator: str, lines: int) -> bool:
     """Whether no value has anything to trim, unquote, normalise or suspect, as in most files that machines write."""
-    return _oddities(np.frombuffer(data, np.uint8), ord(separator)) == lines
+    text = np.frombuffer(data, np.uint8)
+    starts_bare = 32 < text[0] < 127 and text[0] != 34
+    return starts_bare and np.count_nonzero(text == 10) == lines and not _has_oddity(text, np.uint8(ord(separator)))
 
 
 @jit
-def _oddities(data: Array, separator: int) -> int:
-    """Line ends count too. Without branches, the loop takes many bytes at once."""
-    count = np.int32(2 * ((data[0] <= 32) | (data[0] == 34) | (data[0] > 126)))
-    for at in range(1, len(data)):
-        before, byte = data[at - 1], data[at]
-        unprintable = ((byte < 32) & (byte != separator)) | (byte > 126) | (byte == 34)
-        padded = (byte == 32) & ((before == separator) | (before == 10))
-        padded |= (before == 32) & ((byte == separator) | (byte == 10))
-        exponent = (byte == 43) & ((before | 32) == 101)
-        count += np.int32(unprintable | exponent) + np.int32(padded) + np.int32((byte == 10) & (before == 10))
-    return int(count)
+def _has_oddity(data: Array, separator: np.uint8) -> bool:
+    """Without branches, and with nothing wider than a byte, the loop takes many bytes at once."""
+    odd, befores, rest = False, data[:-1], data[1:]
+    for at in range(len(rest)):
+        before, byte = befores[at], rest[at]
+        starts, ends = (before == separator) | (before == 10), (byte == separator) | (byte == 10)
+        unprintable = ((byte < 32) & ~ends) | (byte > 126) | (byte == 34)
+        padded = (starts & (byte == 32)) | ((before == 32) & ends)
+        exponent = (byte == 43) & ((before == 69) | (before == 101))
+        odd |= unprintable | padded | exponent | ((byte == 10) & (before == 10))
+    return odd
 
 
 def _parsed(data: pa.Buffer, separator: str, width: int, wanted: Sequence[int]) -> pl.DataFrame:

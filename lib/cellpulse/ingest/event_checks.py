@@ -108,7 +108,7 @@ def _time(batch: Batch, zone: str, findings: Findings) -> pl.Series:
         joined = join_date_and_clock(batch["date"], given, layout.clock_digits)
         findings.vote(CLOCK_DIGITS, given, joined["vote"])
         given = joined["stamp"]
-    times = read_times(given, layout.time_rules(zone))
+    times = read_times(given, layout.time_rules(zone), bare=batch.bare)
     instant = times["instant"]
     findings.vote(DATE_ORDER, given, times["vote"])
     findings.compare(TIME_OF_DAY, given, instant.set(times["date_only"], None))

@@ -7,10 +7,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cellpulse.arrow import plain_texts
 from cellpulse.ids import id_order
-from cellpulse.ingest.parcels import unwrap
+from cellpulse.ingest.event_parcels import unwrap_events
 from cellpulse.kernels import Array, run_starts
-from cellpulse.store.packing import FIELDS, INCOMING, NO_CELL, OUTGOING, UNDIRECTED, pack, unpack
+from cellpulse.store.packing import FIELDS, INCOMING, NO_CELL, OUTGOING, UNDIRECTED, pack, unpack_events
 
 _CELLS = ("cell", "peer_cell")
 _ROWS_PER_BATCH = 2000
@@ -21,30 +22,24 @@ def merge_shard(rows: pa.Table, keys: pl.Series, period: int) -> Iterator[pa.Rec
     is_new = rows["parcel"].is_valid()
     parts = []
     if parcels := rows["parcel"].drop_null().to_pylist():
-        parts.append(_coded(unwrap(parcels), keys))
+        parts.append(_coded(unwrap_events(parcels), keys))
     if len(stored := rows.drop_columns("parcel").filter(pc.invert(is_new))):
-        columns = {field: unpack(field, stored[field].to_pylist()) for field in FIELDS}
-        user = pl.Series(stored["user"]).gather(np.repeat(np.arange(len(stored)), stored["events"].to_numpy()))
-        parts.append(pl.DataFrame({"user": user, **columns}))
+        earlier = unpack_events(stored.to_pandas())
+        parts.append(earlier.select(pl.Series("user", stored["user"]).gather(earlier["row"]), *FIELDS))
     events = pl.concat(parts, rechunk=True)
-    users = events["user"].to_arrow(compat_level=pl.CompatLevel.oldest()).dictionary_encode()
+    users = plain_texts(events["user"]).dictionary_encode()
     user = users.indices.to_numpy()
     order = _event_order(events, user, keys)
     sizes = np.bincount(user[order], minlength=len(users.dictionary))
-    packed = pack(users.dictionary, sizes, events.drop("user")[order], period)
+    packed = pack(users.dictionary, np.full(len(sizes), period), sizes, events.drop("user")[order])
     for start in range(0, len(packed), _ROWS_PER_BATCH):
         yield packed.slice(start, _ROWS_PER_BATCH)
 
 
 def _coded(events: pl.DataFrame, keys: pl.Series) -> pl.DataFrame:
-    known = keys.to_arrow(compat_level=pl.CompatLevel.oldest())
-    codes = {
-        name: pl.Series(pc.index_in(events[name].to_arrow(compat_level=pl.CompatLevel.oldest()), known)).fill_null(
-            NO_CELL
-        )
-        for name in _CELLS
-    }
-    return events.with_columns(pl.col("duration").fill_null(np.nan), **codes).select("user", *FIELDS)
+    known = plain_texts(keys)
+    codes = {name: pl.Series(pc.index_in(plain_texts(events[name]), known)).fill_null(NO_CELL) for name in _CELLS}
+    return events.with_columns(**codes).select("user", *FIELDS)
 
 
 def _event_order(events: pl.DataFrame, user: Array, keys: pl.Series) -> Array:

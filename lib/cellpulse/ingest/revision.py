@@ -38,7 +38,7 @@ class Revision:
             F.collect_set("period").alias("periods"),
             F.max("part").alias("last_part"),
             F.max("has_cell").alias("has_cells"),
-            F.max(F.length("call_id") > F.col("events")).alias("has_call_ids"),
+            F.max(F.length("call_id") > 0).alias("has_call_ids"),
         )
         prefix, found = self.workspace.store.write_rows(observed, self.generation), seen.get
         manifest.periods = {start: period for start, period in manifest.periods.items() if start not in starts}

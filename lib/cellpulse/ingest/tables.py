@@ -13,8 +13,8 @@ from cellpulse.ingest.checked import PARCEL, REJECTED, Findings, records
 from cellpulse.ingest.doubts import DECIMAL_MARK
 from cellpulse.ingest.inspection import inspect
 from cellpulse.ingest.layout import Batch
-from cellpulse.ingest.parcels import unwrap, wrap
 from cellpulse.ingest.sources import file_sources
+from cellpulse.parcels import unwrap, wrap
 from cellpulse.settings.inputs import FileFormat
 from cellpulse.workspace import Workspace
 

@@ -37,12 +37,12 @@ class TimeRules:
     time_format: str | None = None
 
 
-def read_times(values: pl.Series, rules: TimeRules, *, end_of_day: bool = False) -> pl.DataFrame:
+def read_times(values: pl.Series, rules: TimeRules, *, end_of_day: bool = False, bare: bool = False) -> pl.DataFrame:
     """For each stamp: its `instant`, whether it is a `date_only`, and its `vote` on the order of dates.
 
     A stamp with no offset is local to `rules.zone`. With `end_of_day`, a date or a midnight includes its day.
     """
-    parts = _parts(values, rules)
+    parts = _parts(values, rules, bare)
     wall = parts["wall"]
     if end_of_day:
         wall += (wall % DAY_MS == 0).cast(pl.Int64) * DAY_MS
@@ -75,10 +75,10 @@ def _padded_clock(clocks: pl.Series, digits: int) -> pl.Series:
     return without(padded, ~(whole & padded.str.contains(r"^([01]\d|2[0-3])[0-5]\d[0-5]\d$")))
 
 
-def _parts(values: pl.Series, rules: TimeRules) -> pl.DataFrame:
+def _parts(values: pl.Series, rules: TimeRules, bare: bool) -> pl.DataFrame:
     if isinstance(values.dtype, pl.Datetime | pl.Date):
         return _typed(values)
-    stamps = text(values)
+    stamps = text(values, bare=bare)
     if rules.time_format:
         parsed = stamps.str.to_datetime(rules.time_format, strict=False, time_unit="ms")
         return _typed(parsed)

@@ -14,11 +14,12 @@ from cellpulse.arrow import to_spark_arrow
 from cellpulse.ingest.cell_checks import check_cells
 from cellpulse.ingest.checked import PARCEL, RECORD_SCHEMA, REJECTED, REJECTED_TABLE, records
 from cellpulse.ingest.event_checks import check_events
+from cellpulse.ingest.event_parcels import parcel_events
 from cellpulse.ingest.layout import FILE_NAME, Batch, Layout
 from cellpulse.ingest.merge import merge_shard
-from cellpulse.ingest.parcels import parcel_events, wrap
 from cellpulse.ingest.pseudonyms import Pseudonyms
 from cellpulse.kernels import run_starts
+from cellpulse.parcels import wrap
 from cellpulse.settings import StoreSettings
 from cellpulse.store.packing import ROW_SCHEMA
 from cellpulse.workers import task

@@ -18,6 +18,7 @@ from cellpulse.network.masts import Masts, merge_antennas
 from cellpulse.session import task_count
 from cellpulse.settings import AnalysisSettings, Settings
 from cellpulse.store.links import Links, link_parcels, row_key, user_shard
+from cellpulse.store.packing import columns_of
 from cellpulse.store.users import Users, unpack_users, whole_users
 from cellpulse.workers import task
 
@@ -85,10 +86,15 @@ class Histories:
         schema: str,
         fields: Sequence[str] = (),
         who: Who = "people",
+        *,
+        whole: bool = True,
     ) -> DataFrame:
-        """As `map_users`, for a kernel that takes all the batches of a task, so that it can sum over them."""
+        """As `map_users`, for a kernel that takes all the batches of a task, so that it can sum over them.
+
+        Unless it needs them `whole`, a user may come in several pieces, which saves a shuffle.
+        """
         first, last = day_number(self.days[0]), day_number(self.days[-1])
-        zone, has_cells = self.zone, self.has_cells
+        zone, has_cells, fields = self.zone, self.has_cells, ("time", "cell", *fields)
         machine_limit = self.settings.quality.machine_events_per_day
         antennas, linked = self.antennas, self.links is not None and "peer_cell" in fields
 
@@ -99,7 +105,7 @@ class Histories:
         def unpacked(batches: Iterable[pd.DataFrame]) -> Iterator[Users]:
             links, batches = Links.take(batches) if linked else (None, batches)
             for rows in whole_users(batches):
-                users = unpack_users(rows, antennas, zone)
+                users = unpack_users(rows, fields, antennas, zone)
                 if links:
                     users.fields["peer_cell"] = links.fill(rows, users["peer_cell"])
                 users = users.with_events((users.day >= first) & (users.day <= last))
@@ -109,16 +115,17 @@ class Histories:
                 if wanted.any():
                     yield users.only(wanted)
 
-        columns = (F.col(name.removesuffix("_key")).alias(name) for name in ("time", "cell", *fields))
-        rows = self._sampled().select("user", "period", "part", "events", "has_cell", *columns)
+        rows = self._sampled().select("user", "period", "part", "events", "has_cell", *columns_of(*fields))
         if self.links is not None and linked:
             # Through pandas, a column of integers with nulls would lose digits.
-            parcels = self.links.withColumns({"row": F.lit(0), "events": F.lit(0), "has_cell": F.lit(False)})
+            parcels = self.links.withColumns(
+                dict.fromkeys(("row", "period", "events"), F.lit(0)) | {"has_cell": F.lit(False)}
+            )
             rows = rows.select("*", row_key(), user_shard(self.partitions)).unionByName(parcels, True)
             rows = rows.repartitionById(self.partitions, "shard").sortWithinPartitions("user", "period", "part")
-        elif not self.one_row_each:
+        elif whole and not self.one_row_each:
             rows = rows.repartition(self.partitions, "user").sortWithinPartitions("user", "period", "part")
-        return rows.drop("period", "part", "shard").mapInPandas(task(run), schema)
+        return rows.drop("part", "shard").mapInPandas(task(run), schema)
 
     def with_linked_legs(self, max_gap_s: float) -> "Histories":
         """The same, with `peer_cell` filled in from the other leg of each call. Legs outside the sample count too."""

@@ -3,10 +3,13 @@
 import numpy as np
 
 from cellpulse.kernels import Array, jit
-from cellpulse.store.packing import NO_CELL, NO_KEY
+from cellpulse.store.packing import NO_CELL
+from cellpulse.store.texts import NO_KEY
 
 # `index` is the event's position in its store row, and `second` counts from 1980.
-LEG = np.dtype([("call", "<u8"), ("second", "<u4"), ("cell", "<i4"), ("index", "<i4"), ("direction", "i1")])
+LEG = np.dtype([("call", "<u8"), ("second", "<u4"), ("cell", "<i4"), ("index", "<u2"), ("direction", "i1")])
+LINK = np.dtype([("index", "<u2"), ("cell", "<i4")])
+_BLOCK = 2048
 _EPOCH_1980_S = 315_532_800
 
 
@@ -49,26 +52,64 @@ def other_cells(legs: Array, party: Array, max_gap_s: float) -> Array:
     """
     # Sorting values is several times faster than sorting indices, so each leg's index replaces its id's low bits.
     bits = np.uint64(len(legs).bit_length())
-    keys = np.sort(legs["call"] >> bits << bits | np.arange(len(legs), dtype=np.uint64))
-    return _pair(legs, party, keys, bits, max_gap_s)
+    keys = _keys(legs, bits)
+    keys.sort()
+    others = np.full(len(legs), NO_CELL, np.int32)
+    _pair(legs, party, _with_company(keys, bits), bits, max_gap_s, others)
+    return others
 
 
 @jit
-def _pair(legs: Array, party: Array, keys: Array, bits: np.uint64, max_gap_s: float) -> Array:
-    others = np.full(len(legs), NO_CELL, np.int32)
-    order = (keys - (keys >> bits << bits)).astype(np.int64)
+def _keys(legs: Array, bits: np.uint64) -> Array:
+    keys = np.empty(len(legs), np.uint64)
+    for leg in range(len(legs)):
+        keys[leg] = legs[leg]["call"] >> bits << bits | np.uint64(leg)
+    return keys
+
+
+@jit
+def _with_company(keys: Array, bits: np.uint64) -> Array:
+    """The sorted keys that share their high bits with another, moved to the front."""
+    count, follows = 0, False
+    for at in range(len(keys)):
+        leads = (at + 1 < len(keys)) & (keys[min(at + 1, len(keys) - 1)] >> bits == keys[at] >> bits)
+        keys[count] = keys[at]
+        count, follows = count + (leads | follows), leads
+    return keys[:count]
+
+
+@jit
+def _pair(legs: Array, party: Array, keys: Array, bits: np.uint64, max_gap_s: float, others: Array) -> None:
     start = 0
     while start < len(keys):
+        end = min(start + _BLOCK, len(keys))
+        while end < len(keys) and keys[end] >> bits == keys[end - 1] >> bits:
+            end += 1
+        # Fetched in a loop of their own, many legs are on their way from memory at once.
+        near, its_party = np.empty(end - start, legs.dtype), np.empty(end - start, party.dtype)
+        own = keys[start:end]
+        for at, key in enumerate(own):
+            leg = key - (key >> bits << bits)
+            near[at], its_party[at] = legs[leg], party[leg]
+        for at, cell in enumerate(_pair_block(near, its_party, bits, max_gap_s)):
+            others[own[at] - (own[at] >> bits << bits)] = cell
+        start = end
+
+
+@jit
+def _pair_block(legs: Array, party: Array, bits: np.uint64, max_gap_s: float) -> Array:
+    others, order = np.full(len(legs), NO_CELL, np.int32), np.arange(len(legs))
+    start = 0
+    while start < len(legs):
         end = start + 1
-        while end < len(keys) and keys[end] >> bits == keys[start] >> bits:
+        while end < len(legs) and legs[end]["call"] >> bits == legs[start]["call"] >> bits:
             end += 1
         if end - start > 2:
             _sort_legs(legs, order[start:end])
         first = start
         for at in range(start + 1, end + 1):
             if at == end or _apart(legs, order[at - 1], order[at], max_gap_s):
-                if at - first > 1:
-                    _exchange(legs, party, order, first, at, others)
+                _exchange(legs, party, order, first, at, others)
                 first = at
         start = end
     return others
@@ -102,3 +143,25 @@ def _exchange(legs: Array, party: Array, order: Array, start: int, end: int, oth
         return
     for at in range(start, end):
         others[order[at]] = legs[other if party[order[at]] == party[one] else one]["cell"]
+
+
+@jit
+def keep_links(legs: Array, others: Array, sizes: Array, rows: Array, links: Array) -> Array:
+    """Fill `links` from the legs of these `rows`, in their order. Returns how many each gives."""
+    starts, counts, link = np.cumsum(sizes) - sizes, np.empty(len(rows), np.int32), 0
+    for at, row in enumerate(rows):
+        first = link
+        for leg in range(starts[row], starts[row] + sizes[row]):
+            links[link]["index"], links[link]["cell"] = legs[leg]["index"], others[leg]
+            link += others[leg] != NO_CELL
+        counts[at] = link - first
+    return counts
+
+
+@jit
+def fill_links(peer_cell: Array, links: Array, starts: Array, sizes: Array, first_events: Array) -> None:
+    """Each stretch of `links` belongs to the row that starts at its first event. A cell from the input stays."""
+    for at, first in enumerate(first_events):
+        for link in range(starts[at], starts[at] + sizes[at]):
+            if peer_cell[first + links[link]["index"]] == NO_CELL:
+                peer_cell[first + links[link]["index"]] = links[link]["cell"]

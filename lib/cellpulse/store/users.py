@@ -11,7 +11,7 @@ import pandas as pd
 from cellpulse.clock import DAY_MS, to_wall
 from cellpulse.kernels import Array, offsets_of, run_starts
 from cellpulse.network.antennas import Antennas
-from cellpulse.store.packing import FIELDS, TEXTS, text_keys, unpack
+from cellpulse.store.packing import unpack
 
 
 @dataclass
@@ -82,14 +82,11 @@ def whole_users(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         yield pd.concat(held)
 
 
-def unpack_users(rows: pd.DataFrame, antennas: Antennas, zone: str) -> Users:
+def unpack_users(rows: pd.DataFrame, names: Iterable[str], antennas: Antennas, zone: str) -> Users:
     """The users of these store rows, which are in order of user and time."""
     ids = rows["user"].to_numpy()
     starts = np.flatnonzero(run_starts(ids))
-    fields: dict[str, Any] = {name: unpack(name, rows[name].to_numpy()) for name in FIELDS if name in rows}
-    for name in (f"{text}_key" for text in TEXTS):
-        if name in rows:
-            fields[name] = text_keys(b"".join(rows[name].to_numpy()), len(fields["time"]))
+    fields: dict[str, Any] = {name: unpack(rows, name) for name in names}
     fields["wall"] = to_wall(fields["time"], zone)
     fields["antenna"] = antennas.locate(fields["cell"], fields["time"])
     sizes = np.add.reduceat(rows["events"].to_numpy(np.int64), starts)

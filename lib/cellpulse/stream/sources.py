@@ -15,10 +15,10 @@ from cellpulse.files import File, Files, Location, literal, shown
 from cellpulse.ingest.checked import PARCEL, REJECTED, REJECTED_TABLE, records
 from cellpulse.ingest.inspection import settle, with_priors
 from cellpulse.ingest.layout import Batch
-from cellpulse.ingest.parcels import unwrap, wrap
 from cellpulse.ingest.sources import Source, file_sources, text_layout
 from cellpulse.ingest.transforms import EventCheck, check_rows
 from cellpulse.jars import KAFKA, load_class
+from cellpulse.parcels import unwrap, wrap
 from cellpulse.settings import StreamSettings
 from cellpulse.settings.inputs import EventFormat
 from cellpulse.store.manifest import KnownSource

@@ -45,7 +45,8 @@ def stream(workspace: Workspace, settings: Settings, options: StreamOptions) -> 
     spark, source, failures = workspace.spark, options.source, []
     arriving = open_stream(spark, source, settings.stream)
     own = workspace.with_own_lock(FOLDER)
-    with own.locked():
+    # Spark would take the unfinished file of a start that was killed for the checkpoint of another query.
+    with own.locked(), session_setting(spark, "spark.sql.streaming.verifyCheckpointDirectoryEmptyOnStart", "false"):
         scorer, check = _resume(own, settings, options)
         before = dict(scorer.state.counts)
 
@@ -65,9 +66,7 @@ def stream(workspace: Workspace, settings: Settings, options: StreamOptions) -> 
 
         writer = arriving.writeStream.foreachBatch(take).option("checkpointLocation", own.path(_CHECKPOINT))
         writer = writer.trigger(availableNow=True) if options.drain else writer.trigger(processingTime=_INTERVAL)
-        # Spark would take the unfinished file of a start that was killed for the checkpoint of another query.
-        with session_setting(spark, "spark.sql.streaming.verifyCheckpointDirectoryEmptyOnStart", "false"):
-            query = writer.start()
+        query = writer.start()
         log.info("Scoring events from %s ...", scorer.state.source)
         try:
             query.awaitTermination()

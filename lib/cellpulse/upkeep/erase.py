@@ -25,13 +25,12 @@ from cellpulse.steps import exclusive
 from cellpulse.store.cell_keys import split_keys
 from cellpulse.store.packing import NO_CELL, unpack
 from cellpulse.store.reading import read_cell_keys
+from cellpulse.store.texts import END
 from cellpulse.stream.ledger import FOLDER, Ledger
 from cellpulse.upkeep.rows import edit_events
 from cellpulse.upkeep.tables import rewrite_matching, stream_stopped, table_folders
 from cellpulse.workers import task
 from cellpulse.workspace import Workspace
-
-_END = b"\xff"
 
 
 @exclusive
@@ -67,8 +66,8 @@ def _from_store(revision: Revision, ids: list[str]) -> tuple[int, int, list[str]
     """Returns their events, the rows that had them as a peer, and the grid points that only they had been at."""
     manifest, store = revision.manifest, revision.workspace.store
     rows, theirs = store.read_rows(period.folder for period in manifest.periods.values()), F.col("user").isin(ids)
-    peers = F.concat(F.lit(_END), "peer")
-    knows = reduce(or_, (F.contains(peers, F.lit(_END + name.encode() + _END)) for name in ids)) & ~theirs
+    peers = F.concat(F.lit(END), "peers")
+    knows = reduce(or_, (F.contains(peers, F.lit(END + name.encode() + END)) for name in ids)) & ~theirs
     found = (
         rows.where(theirs | knows)
         .groupBy("period")
@@ -117,10 +116,12 @@ def _forget_points(revision: Revision, their_rows: DataFrame) -> list[str]:
 def _codes(rows: DataFrame) -> pl.Series:
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            codes = np.union1d(*(unpack(name, batch[name].to_pylist()) for name in ("cell", "peer_cell")))
+            codes = np.union1d(*(unpack(batch.to_pandas(), name) for name in ("cell", "peer_cell")))
             yield pa.record_batch({"code": codes[codes != NO_CELL]})
 
-    return pl.Series(rows.select("cell", "peer_cell").mapInArrow(task(run), "code int").distinct().toArrow()["code"])
+    return pl.Series(
+        rows.select("events", "cell", "peer_cell").mapInArrow(task(run), "code int").distinct().toArrow()["code"]
+    )
 
 
 def _from_results(workspace: Workspace, ids: list[str], given: list[str], points: list[str]) -> int:

@@ -7,8 +7,7 @@ import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from cellpulse.kernels import offsets_of, owners
-from cellpulse.store.packing import FIELDS, ROW_SCHEMA, pack, unpack
+from cellpulse.store.packing import ROW_SCHEMA, pack, unpack_events
 from cellpulse.workers import task
 
 
@@ -17,15 +16,10 @@ def edit_events(rows: DataFrame, edit: Callable[[pl.DataFrame], pl.DataFrame]) -
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in filter(len, batches):
-            events = pl.DataFrame({field: unpack(field, batch[field].to_pylist()) for field in FIELDS})
-            edited = edit(events.with_columns(row=owners(offsets_of(batch["events"].to_numpy()))))
+            edited = edit(unpack_events(batch.to_pandas()))
             kept, sizes = np.unique(edited["row"], return_counts=True)
             if len(kept):
-                packed = pack(batch["user"].take(kept), sizes, edited, 0)
-                columns = {
-                    name: batch[name].take(kept) if name in ("period", "part") else packed[name]
-                    for name in packed.column_names
-                }
-                yield pa.record_batch(columns)
+                packed = pack(batch["user"].take(kept), batch["period"].to_numpy()[kept], sizes, edited)
+                yield packed.set_column(packed.column_names.index("part"), "part", batch["part"].take(kept))
 
     return rows.mapInArrow(task(run), ROW_SCHEMA)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellpulse.clock import DAY_MS
-from cellpulse.kernels import Array, jit, offsets_of, owners
+from cellpulse.kernels import Array, jit, offsets_of, owners, renumbered
 from cellpulse.network.coverage import Coverage
 from cellpulse.places.found import NO_PLACE
 from cellpulse.places.routine.homes import MAX_GROUPS, NO_GROUP, group_events
@@ -39,7 +39,8 @@ class Detected:
 def detect(
     offsets: Array, sector: Array, slot: Array, wall: Array, coverage: Coverage, settings: PlacesSettings
 ) -> Detected:
-    own, sector_bounds, sectors = _renumber(offsets, sector, len(coverage.sector_mast))
+    # Sectors that ascend are grouped by mast.
+    own, sector_bounds, sectors = renumbered(offsets, sector, len(coverage.sector_mast))
     batch = (offsets, own, sector_bounds, coverage.sector_mast[sectors])
     phases, priors = shift_table(settings.office_hours)
     least = settings.routine.min_work_confidence
@@ -75,28 +76,6 @@ def detect(
     confidence = np.column_stack([confidence, (1 + np.tanh(odds / 2)) / 2])[user, column]
     leader = np.column_stack([leaders, job_mast])[user, column]
     return Detected(of_event, user, kind, confidence, leader, bounds, heard, weights)
-
-
-@jit
-def _renumber(offsets: Array, sector: Array, sector_count: int) -> tuple[Array, Array, Array]:
-    """Each event's sector as an index into its user's distinct sectors, which ascend and so are grouped by mast."""
-    own, distinct = np.empty(len(sector), np.int32), np.empty(len(sector), np.int32)
-    bounds, number_of = np.zeros(len(offsets), np.int64), np.full(sector_count, -1, np.int32)
-    for user in range(len(offsets) - 1):
-        start = end = bounds[user]
-        for event in range(offsets[user], offsets[user + 1]):
-            if number_of[sector[event]] < 0:
-                number_of[sector[event]], distinct[end] = 0, sector[event]
-                end += 1
-        distinct[start:end].sort()
-        for index in range(start, end):
-            number_of[distinct[index]] = index - start
-        for event in range(offsets[user], offsets[user + 1]):
-            own[event] = number_of[sector[event]]
-        for index in range(start, end):
-            number_of[distinct[index]] = -1
-        bounds[user + 1] = end
-    return own, bounds, distinct[: bounds[-1]]
 
 
 @jit
