@@ -42,6 +42,7 @@ class Files:
         self._new_path = hadoop.fs.Path
         self._glob_filter = hadoop.fs.GlobFilter
         self._permission = hadoop.fs.permission.FsPermission
+        self._new_buffer, self._copy = jvm.java.io.ByteArrayOutputStream, jvm.org.apache.commons.io.IOUtils.copyLarge
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
         self._codecs = hadoop.io.compress.CompressionCodecFactory(self._conf)
 
@@ -96,7 +97,10 @@ class Files:
         try:
             if codec := self._codecs.getCodec(location):
                 stream = codec.createInputStream(stream)
-            return bytes(stream.readNBytes(limit))
+            content = self._new_buffer()
+            self._copy(stream, content, 0, limit)
+            # Py4J would convert an array of bytes one by one, at 3 MB a second.
+            return content.toString("ISO-8859-1").encode("latin-1")
         finally:
             stream.close()
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import psutil
 import pyarrow as pa
 from pyspark import SparkConf, SparkContext
@@ -15,6 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cellpulse.java import check_java
 
+_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 _DEFAULTS = {
     "spark.app.name": "cellpulse",
     "spark.ui.showConsoleProgress": "false",
@@ -24,7 +26,7 @@ _DEFAULTS = {
     "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",
     # The store's rows are large, and small batches of them stay in the processor's cache.
     "spark.sql.parquet.columnarReaderBatchSize": "256",
-    "spark.sql.execution.arrow.maxBytesPerBatch": "8m",
+    _BATCH_BYTES: "8m",
     "spark.shuffle.file.buffer": "1m",
     "spark.buffer.size": str(2**20),
     # Otherwise each batch's arrays are handed back to the system, and their pages faulted in again.
@@ -87,6 +89,12 @@ def session_setting(spark: SparkSession, key: str, value: str) -> Iterator[None]
         spark.conf.set(key, str(before))
 
 
+def collect_from_rows(result: DataFrame) -> pl.DataFrame:
+    """For a job that sends Python many short rows. Under a limit of bytes, Spark measures the batch after each."""
+    with session_setting(result.sparkSession, _BATCH_BYTES, str(2**31 - 1)):
+        return pl.DataFrame(result.toArrow())
+
+
 def _create(defaults: dict[str, str]) -> SparkSession:
     conf = SparkConf()
     for key, value in defaults.items():
@@ -112,8 +120,10 @@ def _local_settings() -> dict[str, str]:
         "spark.master": f"local[{tasks}]",
         "spark.driver.memory": f"{max(1024, min(memory_mb // 3, 2048 + 1024 * tasks))}m",
         "spark.sql.shuffle.partitions": str(2 * tasks),
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(tasks),
         "spark.ui.enabled": "false",
-        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
+        # Starting small, the heap and the classes would grow by one full collection after another.
+        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:InitialRAMPercentage=5 -XX:MetaspaceSize=256m",
         "spark.driver.maxResultSize": "0",
     }
 

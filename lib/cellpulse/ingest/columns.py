@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 from cellpulse.errors import InputError
 from cellpulse.settings.inputs import EventFormat, FileFormat
@@ -78,6 +79,7 @@ _NEEDS = {
 }
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 

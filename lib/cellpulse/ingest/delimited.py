@@ -127,11 +127,13 @@ def _parsed(data: pa.Buffer, separator: str, width: int, wanted: Sequence[int]) 
 
 
 def _detect_separator(lines: Sequence[str]) -> str:
-    import clevercsv  # Only the driver needs it.
-
     sample = lines[:_SAMPLE_LINES]
     candidates = [mark for mark in _SEPARATORS if any(mark in line for line in sample)]
-    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=candidates) if candidates else None
+    if len(candidates) < 2:
+        return "".join(candidates) or ","
+    import clevercsv  # Slow to import, and only the driver needs it.
+
+    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=candidates)
     return (dialect and dialect.delimiter) or ","
 
 

@@ -28,7 +28,7 @@ from cellpulse.ingest.layout import Layout
 from cellpulse.ingest.memory import describe, recalled_readings
 from cellpulse.ingest.sources import Source, grouped
 from cellpulse.ingest.transforms import Check, check_rows
-from cellpulse.session import session_setting
+from cellpulse.session import collect_from_rows
 from cellpulse.store.manifest import KnownSource
 
 # More cells in conflict than this are not typing errors: the id lacks a column, or the table its dates.
@@ -98,10 +98,7 @@ def _checked(spark: SparkSession, sources: Sequence[Source], check: Check) -> In
     records = reduce(DataFrame.union, parts).persist(StorageLevel.DISK_ONLY)
     tallies = records.where(F.col("kind") != PARCEL).groupBy("kind", "file", "key")
     totals = tallies.agg(F.sum("count").alias("count"), F.max("text").alias("text"))
-    # Under any other limit, Spark measures the whole batch again after each row.
-    with session_setting(spark, "spark.sql.execution.arrow.maxBytesPerBatch", str(2**31 - 1)):
-        counted = pl.DataFrame(totals.toArrow())
-    return Inspection(sources, records, counted.sort("kind", "file", "key"), [])
+    return Inspection(sources, records, collect_from_rows(totals).sort("kind", "file", "key"), [])
 
 
 def _prior(doubt: Doubt, layout: Layout, known: Sequence[KnownSource]) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from urllib.parse import quote
@@ -24,6 +25,8 @@ from cellpulse.settings.inputs import FileFormat
 from cellpulse.store.manifest import KnownSource
 
 _HEAD_BYTES = 2**17
+# Reading a head is mostly waiting, and a day may come in thousands of files.
+_READERS = 16
 _FRAME = "the DataFrame"
 
 
@@ -83,8 +86,9 @@ def frame_source(frame: DataFrame, form: FileFormat) -> Source:
 
 def file_sources(files: Files, found: Sequence[File], form: FileFormat, known: Sequence[KnownSource]) -> list[Source]:
     """Group files by layout. Empty files have none."""
-    pairs = [(layout, file.path) for file in found if (layout := _file_layout(files, file, form, known))]
-    return grouped(pairs)
+    with ThreadPoolExecutor(_READERS) as pool:
+        layouts = pool.map(lambda file: _file_layout(files, file, form, known), found)
+        return grouped([(layout, file.path) for layout, file in zip(layouts, found, strict=True) if layout])
 
 
 def grouped(pairs: Sequence[tuple[Layout, str]]) -> list[Source]:

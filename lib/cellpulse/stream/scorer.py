@@ -120,7 +120,7 @@ class Scorer:
 
     def _events(self, rows: pl.DataFrame) -> tuple[pl.Series, Events]:
         ids, user = ranked(rows["user"])
-        cells = rows["cell"].rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()).dictionary_encode()
+        cells = rows["cell"].rechunk().to_arrow().dictionary_encode()
         towers = self.model.tower_values(pl.Series(cells.dictionary, dtype=pl.String))
         columns = {name: rows[name].to_numpy() for name in ("time", "wall", "direction", "duration")}
         columns["own"] = (~rows["inferred"] | rows["cell"].is_not_null()).to_numpy()

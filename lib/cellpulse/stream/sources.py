@@ -19,6 +19,7 @@ from cellpulse.ingest.sources import Source, file_sources, text_layout
 from cellpulse.ingest.transforms import EventCheck, check_rows
 from cellpulse.jars import KAFKA, load_class
 from cellpulse.parcels import unwrap, wrap
+from cellpulse.session import collect_from_rows
 from cellpulse.settings import StreamSettings
 from cellpulse.settings.inputs import EventFormat
 from cellpulse.store.manifest import KnownSource
@@ -150,8 +151,8 @@ class Reader:
             events, found = check.events(batch)
             return [*found, records(PARCEL, pl.DataFrame({"parcel": [wrap(events.select(_FIELDS))]}))]
 
-        parts = (check_rows(source.rows(self.spark), source.layout, run).toArrow() for source in sources)
-        return pl.concat([records(PARCEL, pl.DataFrame({"key": []})), *map(pl.DataFrame, parts)])
+        parts = (collect_from_rows(check_rows(source.rows(self.spark), source.layout, run)) for source in sources)
+        return pl.concat([records(PARCEL, pl.DataFrame({"key": []})), *parts])
 
     def _set_aside(self, file: str, reason: str, raw: pl.Series) -> Arrivals:
         kept = raw.clear(len(raw)) if self.check.pseudonyms else raw
