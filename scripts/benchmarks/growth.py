@@ -1,5 +1,6 @@
 """How time grows: a night's ingest with the stored history, or a whole run with the events."""
 
+import shutil
 import tempfile
 from datetime import date, timedelta
 from pathlib import Path
@@ -43,7 +44,10 @@ def events(folder, times):
         own = folder / str(factor)
         options = simulate(own, users=100_000 * factor, masts=3000, start="2024-03-18", events_per_day=7.4)
         seconds, memory = with_peak_memory(command, "run", *options, "--out", own / "out")
-        print(f"{100_000 * factor:,} users: {seconds:.0f} s, {memory:.1f} GB in all processes", flush=True)
+        print(f"{100_000 * factor:,} users: {seconds:.0f} s, {memory:.1f} GB in all processes")
+        ends = sorted((file.stat().st_mtime, file.stem) for file in own.glob("out/restricted/_steps/*.json"))
+        print(", ".join(f"{name} by {seconds - ends[-1][0] + end:.0f} s" for end, name in ends), flush=True)
+        shutil.rmtree(own)
 
 
 @click.command(help=__doc__)

@@ -33,6 +33,10 @@ class Scores(NamedTuple):
     usual: Array
     spread: Array
 
+    def apart(self, points: Array) -> Array:
+        """How many deviations from usual these outliers are, in each feature."""
+        return np.abs(points - self.usual) / self.spread
+
 
 def new_baseline(features: int) -> Array:
     """The count, mean and sum of squared deviations, with a column for each feature and a last one for the density."""

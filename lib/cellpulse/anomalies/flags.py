@@ -23,7 +23,10 @@ _WORTH_A_WORD, _MOST_WORDS = 2.5, 3
 def flag_rows(kind: str, space: Space, points: Array, scores: Scores, who: pl.DataFrame) -> pl.DataFrame:
     """`who` has the `user`, `time` and `day` of each outlier."""
     own = points[scores.outliers]
-    apart, seen, usual = space.deviations(own, scores), space.readable(own), space.readable(scores.usual)
+    apart, seen, usual = scores.apart(own), space.readable(own), space.readable(scores.usual)
+    if isinstance(space, CallSpace):
+        # The hour's circle is one feature.
+        apart = np.column_stack([np.hypot(apart[:, 0], apart[:, 1]), apart[:, 2:]])
     phrases, each = [], np.arange(len(own))
     for place, feature in enumerate(np.argsort(-apart, axis=1, kind="stable").T[:_MOST_WORDS]):
         table = pl.DataFrame(

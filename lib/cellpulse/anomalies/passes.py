@@ -193,7 +193,9 @@ def _spaces(blocks: DataFrame, model: Model, width: float) -> tuple[dict[Name, S
     for (kind, key), (count, found) in surveys.items():
         if kind == CALL and not paper:
             model.count_towers(day_of(key), np.bincount(found[0], found[1], TOWER_BUCKETS + 1).astype(np.int64))
-        spaces[kind, key] = by_day.setdefault((kind, day_of(key)), model.space(kind, width))
+        if (kind, day_of(key)) not in by_day:
+            by_day[kind, day_of(key)] = model.space(kind, width)
+        spaces[kind, key] = by_day[kind, day_of(key)]
         firsts[kind, key], rows[kind] = rows[kind], rows[kind] + count
     return spaces, firsts
 

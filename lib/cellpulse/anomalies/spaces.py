@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from cellpulse.anomalies.density import Rule, Scores
+from cellpulse.anomalies.density import Rule
 from cellpulse.anomalies.observations import CALL, DAY_1H, DAY_6H, SLOTS
 from cellpulse.kernels import Array
 
@@ -43,9 +43,6 @@ class Space(Protocol):
     def readable(self, points: Array) -> Array:
         """Back in the units of `measures`; the default method's tower is how many times quieter than usual it is."""
 
-    def deviations(self, points: Array, scores: Scores) -> Array:
-        """How far out each outlier is, in each of the kind's FEATURES."""
-
 
 @dataclass(frozen=True)
 class PaperSpace:
@@ -66,9 +63,6 @@ class PaperSpace:
 
     def readable(self, points: Array) -> Array:
         return self.bounds[0] + points * np.ptp(self.bounds, axis=0)
-
-    def deviations(self, points: Array, scores: Scores) -> Array:
-        return np.abs(points - scores.usual) / scores.spread
 
 
 def paper_measures(kind: str, rows: pl.DataFrame) -> Array:
@@ -95,10 +89,6 @@ class CallSpace:
     def readable(self, points: Array) -> Array:
         hour = np.arctan2(points[:, 1], points[:, 0]) * 12 / np.pi % 24
         return np.column_stack([hour, np.expm1(points[:, 2]), np.exp(points[:, 3])])
-
-    def deviations(self, points: Array, scores: Scores) -> Array:
-        apart = np.abs(points - scores.usual) / scores.spread
-        return np.column_stack([np.hypot(apart[:, 0], apart[:, 1]), apart[:, 2:]])
 
 
 def tower_buckets(calls: pl.DataFrame) -> Array:
@@ -128,6 +118,3 @@ class DaySpace:
 
     def readable(self, points: Array) -> Array:
         return 60 * np.expm1(points)
-
-    def deviations(self, points: Array, scores: Scores) -> Array:
-        return np.abs(points - scores.usual) / scores.spread

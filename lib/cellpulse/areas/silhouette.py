@@ -36,9 +36,12 @@ def silhouettes(points: Array, labels: Array) -> Array:
         return np.full(len(points), np.nan)
     centred = points - points.mean(axis=0)
     norms = (centred**2).sum(axis=1)
-    squared = norms[:, None] + norms - 2 * centred @ centred.T
+    distance = centred @ (-2 * centred.T)
+    distance += norms
+    distance += norms[:, None]
     # Squares of one mast have one curve, and rounding must not tell them apart.
-    distance = np.sqrt(np.where(squared > 1e-12 * (norms.max() + (points**2).sum(axis=1).max()), squared, 0))
+    distance *= distance > 1e-12 * (norms.max() + (points**2).sum(axis=1).max())
+    np.sqrt(distance, out=distance)
     sums, sizes, each = distance @ np.eye(own.max() + 1)[own], np.bincount(own), np.arange(len(points))
     within = sums[each, own] / np.maximum(sizes[own] - 1, 1)
     sums[each, own] = np.inf

@@ -61,7 +61,7 @@ class Describer:
         columns |= dict(_movement(self._track(users, mast)))
         lat, lon = self.masts.projection.to_degrees(1000 * np.column_stack([columns[f"{a}_mean_km"] for a in "xy"]))
         table = {name: pd.array(columns[name], "Int64") if name in COUNTS else columns[name] for name in FEATURES}
-        machine_like = users.sizes > self.machine_events_per_day * columns["active_days"]
+        machine_like = users.machine_like(self.machine_events_per_day)
         return pd.DataFrame({"user": users.ids, **table, "lat": lat, "lon": lon, "machine_like": machine_like})
 
     def tracks(self, users: Users) -> pd.DataFrame:

@@ -9,6 +9,9 @@ import shapely
 
 from cellpulse.kernels import Array
 
+# Along a meridian of the mean sphere.
+METRES_PER_DEGREE = 111_195.0
+
 
 @dataclass(frozen=True)
 class Projection:

@@ -39,7 +39,10 @@ def fit_clusters(places: DataFrame, ks: Sequence[int], week: Week, sample: int, 
     if not len(points):
         return {}
     in_order = points[np.argsort(points[:, week.office].sum(axis=1) - points[:, week.night].sum(axis=1), kind="stable")]
-    training = places.sparkSession.sparkContext.parallelize(list(points), 1)
+    # A parallelised list would travel with the task of every iteration.
+    context = places.sparkSession.sparkContext
+    shared = context.broadcast(points)
+    training = context.parallelize([0], 1).flatMap(lambda _: shared.value)
     clusterings = {}
     for k in ks:
         slices = np.array_split(in_order, min(k, len(points)))
@@ -49,4 +52,5 @@ def fit_clusters(places: DataFrame, ks: Sequence[int], week: Week, sample: int, 
         centres = centres[np.argsort(-centres[:, week.office].sum(axis=1), kind="stable")]
         cost = ((points - centres[nearest_centre(points, centres)]) ** 2).sum(axis=1).mean()
         clusterings[k] = Clustering(centres, name_clusters(centres, week), float(cost))
+    shared.destroy()
     return clusterings

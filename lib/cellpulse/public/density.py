@@ -9,10 +9,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from cellpulse.kernels import Array
+from cellpulse.network.projection import METRES_PER_DEGREE
 from cellpulse.public.formats import GEOMETRY
 from cellpulse.public.gate import SUBSCRIBERS, Figures, resting_on
 
-_KM_PER_DEGREE = 111.195
 _SIDES_KM = (0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0)
 _SQUARES_ACROSS = 100
 
@@ -32,7 +32,7 @@ class MapSquares:
 
 
 def map_squares(lat: Array, lon: Array, side_km: float) -> MapSquares:
-    height = side_km / _KM_PER_DEGREE
+    height = 1000 * side_km / METRES_PER_DEGREE
     row = np.floor(lat / height)
     width = 360 / np.maximum(np.round(360 / height * np.cos(np.radians((row + 0.5) * height))), 1)
     squares, of_point = np.unique(np.column_stack([row, np.floor(lon / width), width]), axis=0, return_inverse=True)
@@ -43,7 +43,7 @@ def map_squares(lat: Array, lon: Array, side_km: float) -> MapSquares:
 
 def density_grid(points: DataFrame, side_km: float) -> Figures:
     """The distinct `user`s with a `lat` and `lon` in each square."""
-    height = side_km / _KM_PER_DEGREE
+    height = 1000 * side_km / METRES_PER_DEGREE
     lat = (F.floor(F.col("lat") / height) + 0.5) * height
     width = 360 / F.greatest(F.round(360 / height * F.cos(F.radians(lat))), F.lit(1.0))
     centres = points.where(F.col("lat").isNotNull()).select(

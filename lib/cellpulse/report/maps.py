@@ -9,6 +9,7 @@ import polars as pl
 import shapely
 
 from cellpulse.kernels import Array
+from cellpulse.network.projection import METRES_PER_DEGREE
 from cellpulse.report.parts import BLUES, PALETTE, Chart, Spec, numbers, text
 
 # The page holds the zones' borders once, and each map names them by this.
@@ -97,7 +98,7 @@ class Atlas:
         )
         shrink = np.cos(np.radians(lat.mean()))
         height = max(
-            1.02 * side_m / 111_195,
+            1.02 * side_m / METRES_PER_DEGREE,
             max((bounds[2] - bounds[0]) * shrink, bounds[3] - bounds[1]) / (_MAX_PIXELS / (1 + whole)),
         )
         inside = squares.filter(

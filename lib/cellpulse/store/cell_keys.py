@@ -5,14 +5,15 @@ The store keeps these keys in an append-only list, and each event holds its key'
 
 import polars as pl
 
+from cellpulse.network.projection import METRES_PER_DEGREE
+
 MAX_KEYS = 20_000_000
 _SEPARATOR = "\x1f"
-_METRES_PER_DEGREE = 111_195.0
 
 
 def cell_key(cell: pl.Expr, lat: pl.Expr, lon: pl.Expr, grid_m: float) -> pl.Expr:
     """Coordinates snap to a global grid: rows `grid_m` apart, each with a point about every `grid_m`."""
-    row = (lat * _METRES_PER_DEGREE / grid_m).round().cast(pl.Int64)
+    row = (lat * METRES_PER_DEGREE / grid_m).round().cast(pl.Int64)
     points = _points_in_row(row, grid_m)
     column = (lon / 360 * points).round().cast(pl.Int64) % points
     return pl.coalesce(pl.concat_str(cell.fill_null(""), row, column, separator=_SEPARATOR), cell)
@@ -35,9 +36,9 @@ def extended(keys: pl.Series, seen: pl.Series) -> pl.Series:
 
 
 def _latitude(row: pl.Expr, grid_m: float) -> pl.Expr:
-    return (row * grid_m / _METRES_PER_DEGREE).clip(-90, 90)
+    return (row * grid_m / METRES_PER_DEGREE).clip(-90, 90)
 
 
 def _points_in_row(row: pl.Expr, grid_m: float) -> pl.Expr:
-    length = 360 * _METRES_PER_DEGREE * _latitude(row, grid_m).radians().cos()
+    length = 360 * METRES_PER_DEGREE * _latitude(row, grid_m).radians().cos()
     return (length / grid_m).round().cast(pl.Int64).clip(lower_bound=1)

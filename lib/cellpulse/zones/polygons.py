@@ -18,6 +18,7 @@ from cellpulse.ids import id_order
 from cellpulse.ingest import values
 from cellpulse.ingest.columns import fold
 from cellpulse.kernels import Array, run_starts
+from cellpulse.network.projection import METRES_PER_DEGREE
 from cellpulse.settings import ZoneSettings
 
 MAX_ZONES = 500_000
@@ -52,7 +53,7 @@ class Zones:
 
     @cached_property
     def areas_km2(self) -> Array:
-        return shapely.area(self.shapes) * np.cos(np.radians(self.centroids[:, 1])) * 111.195**2
+        return shapely.area(self.shapes) * np.cos(np.radians(self.centroids[:, 1])) * (METRES_PER_DEGREE / 1000) ** 2
 
     @property
     def population(self) -> Array | None:
