@@ -1,8 +1,10 @@
 """Times every step on fresh simulated data, beside plain Spark, fastmob and a per-user Nelder-Mead."""
 
 import secrets
+import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import click
@@ -17,6 +19,7 @@ import oracles
 from cellpulse import api
 from cellpulse.network.tessellation import delaunay_edges, delaunay_radii
 from cellpulse.simulate.calls import EVENT_SCHEMA
+from cellpulse.workspace.change import write
 
 # Four weeks that span two of the store's months and a clock change.
 START = "2024-03-18"
@@ -51,10 +54,10 @@ def each_step(workspace, folder):
     }
 
 
-def features_without_call_ids(workspace, folder):
-    histories = api.open_histories(workspace, settings(features__smoothing_min=0))
+def features_without_call_ids(workspace, path, **overrides):
+    histories = api.open_histories(workspace, settings(**overrides))
     histories.has_call_ids = False
-    api.user_features(histories).write.mode("overwrite").parquet(str(folder / "unsmoothed"))
+    write(workspace.files, api.user_features(histories), str(path))
 
 
 def fastmob(workspace, folder):
@@ -70,6 +73,7 @@ def fastmob(workspace, folder):
     pl.read_parquet(folder / "flat" / "*.parquet").sort("uid", maintain_order=True).write_parquet(
         folder / "sorted.parquet"
     )
+    features_without_call_ids(workspace, folder / "unsmoothed", features__smoothing_min=0)
     seconds = peer("mobility.py", folder / "sorted.parquet", folder / "theirs.parquet")
     ours = pl.read_parquet(folder / "unsmoothed" / "*.parquet").with_columns(uid=pl.col("user").cast(int))
     both = ours.join(pl.read_parquet(folder / "theirs.parquet"), on="uid")
@@ -110,16 +114,23 @@ def nelder_mead_rate(workspace):
 @click.option("--users", default=100_000, show_default=True)
 @click.option("--masts", default=3_000, show_default=True)
 @click.option("--seed", default=secrets.randbelow(10**6))
-def main(users, masts, seed):
+@click.option("--only-plain", type=Path, hidden=True)
+def main(users, masts, seed, only_plain):
+    if only_plain:
+        plain_spark(api.start_spark(only_plain / "spark.log"), only_plain)
+        return
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         options = simulate(folder, users=users, masts=masts, seed=seed, start=START, events_per_day=7.4)
+        # Kernels are compiled once after an install.
+        command("demo", "--out", folder / "demo")
         cold = timed(command, "run", *options, "--out", folder / "cold")
+        cold_plain = timed(partial(command, program=(sys.executable, __file__)), "--only-plain", folder)
         spark = api.start_spark(folder / "spark.log")
         first = each_step(api.Workspace(spark, folder / "first"), folder)
         workspace = api.Workspace(spark, folder / "second")
         warm = each_step(workspace, folder)
-        unlinked, theirs = timed(features_without_call_ids, workspace, folder), fastmob(workspace, folder)
+        theirs, unlinked = fastmob(workspace, folder), timed(features_without_call_ids, workspace, folder / "unlinked")
         rate, slow_rate = workspace.table("places").count() / warm["places"], nelder_mead_rate(workspace)
         plain, events = warm["plain Spark"], sum(row.events for row in workspace.table("quality").collect())
         whole = sum(warm.values()) - plain
@@ -131,7 +142,7 @@ def main(users, masts, seed):
         print(f"features with no legs to pair: {unlinked:.1f} s, {unlinked / theirs:.2f} x fastmob")
         print(f"places: {rate:,.0f} a second, {rate / slow_rate:.0f} x Nelder-Mead's {slow_rate:,.0f}")
         print(f"run, warm: {whole:.0f} s, {whole / plain:.2f} x plain Spark")
-        print(f"run, cold: {cold:.0f} s, {cold / first['plain Spark']:.2f} x plain Spark's first round")
+        print(f"run, cold: {cold:.0f} s, {cold / cold_plain:.2f} x plain Spark's {cold_plain:.0f} s")
         spark.stop()
 
 

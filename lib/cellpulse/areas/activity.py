@@ -1,20 +1,22 @@
 """Activity by mast and local hour, counted from the store, with the subscribers behind it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from pyspark.sql import functions as F
+import pyarrow as pa
 from scipy.sparse import csr_array
 
 from cellpulse.clock import HOUR_MS, Calendar, day_number, weekday
 from cellpulse.errors import WorkspaceError
 from cellpulse.kernels import Array, jit, run_starts
 from cellpulse.network.antennas import NOWHERE
+from cellpulse.parcels import unwrap, wrap
 from cellpulse.store.histories import Histories
 from cellpulse.store.users import Users
+from cellpulse.workers import task
 
 MAX_MAST_HOURS = 200_000_000
 DAY_KINDS = ("weekday", "saturday", "sunday")
@@ -65,9 +67,10 @@ def count_activity(histories: Histories, map_square: Array) -> Activity:
             "Choose a shorter range with --from and --to."
         )
     width = max(24 * len(days), 24 * len(DAY_KINDS))
-    counter = _Counter(histories.masts.of_antenna, map_square, first, day_kinds(days, histories.calendar), width)
-    sums = histories.scan_users(counter, "key long, events int, people int").groupBy("key")
-    counts = pl.DataFrame(sums.agg(*(F.sum(name).cast("int").alias(name) for name in ("events", "people"))).toArrow())
+    shards, kinds = histories.partitions, day_kinds(days, histories.calendar)
+    counter = _Counter(histories.masts.of_antenna, map_square, first, kinds, width, shards)
+    partial = histories.scan_users(counter, "shard int, sums binary").repartitionById(shards, "shard")
+    counts = unwrap([wrap(_tally([])), *partial.mapInArrow(task(_add_up), "sums binary").toArrow()["sums"].to_pylist()])
 
     def matrix(kind: int, column: str, columns: int) -> csr_array:
         own = counts.filter(pl.col("key") % 4 == kind, pl.col(column) > 0).sort("key")
@@ -86,6 +89,7 @@ class _Counter:
     first_day: int
     day_kind: Array
     width: int
+    shards: int
 
     def __call__(self, batches: Iterator[Users]) -> Iterator[pd.DataFrame]:
         """Sums over many batches, as one has too few events to share a mast and hour."""
@@ -95,18 +99,27 @@ class _Counter:
             hour = users["wall"] // HOUR_MS - 24 * self.first_day
             waiting.append(_keys(mast, hour, users.offsets, self.map_square, self.day_kind, self.width))
             if sum(map(len, waiting)) > _KEYS_AT_ONCE:
-                yield _tally(waiting)
+                yield self._parcels(_tally(waiting))
                 waiting = []
         if waiting:
-            yield _tally(waiting)
+            yield self._parcels(_tally(waiting))
+
+    def _parcels(self, sums: pl.DataFrame) -> pd.DataFrame:
+        groups = sums.group_by((pl.col("key") // (4 * self.width) % self.shards).alias("shard"))
+        return pd.DataFrame([(shard, wrap(own)) for (shard,), own in groups], columns=["shard", "sums"])
 
 
-def _tally(parts: list[Array]) -> pd.DataFrame:
-    keys = np.concatenate(parts)
+def _tally(parts: list[Array]) -> pl.DataFrame:
+    keys = np.concatenate([np.empty(0, np.int64), *parts])
     keys.sort()
     starts = np.flatnonzero(run_starts(keys >> 1))
-    people = np.add.reduceat(keys & 1, starts) if len(keys) else keys
-    return pd.DataFrame({"key": keys[starts] >> 1, "events": np.diff(starts, append=len(keys)), "people": people})
+    counts = {"events": np.diff(starts, append=len(keys)), "people": np.add.reduceat(keys & 1, starts)}
+    return pl.DataFrame({"key": keys[starts] >> 1} | {name: count.astype(np.int32) for name, count in counts.items()})
+
+
+def _add_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    if parcels := [parcel for batch in batches for parcel in batch["sums"].to_pylist()]:
+        yield pa.record_batch({"sums": [wrap(unwrap(parcels).group_by("key").sum())]})
 
 
 @jit
