@@ -42,7 +42,7 @@ class Files:
         self._new_path = hadoop.fs.Path
         self._glob_filter = hadoop.fs.GlobFilter
         self._permission = hadoop.fs.permission.FsPermission
-        self._new_buffer, self._copy = jvm.java.io.ByteArrayOutputStream, jvm.org.apache.commons.io.IOUtils.copyLarge
+        self._jvm = jvm
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
         self._codecs = hadoop.io.compress.CompressionCodecFactory(self._conf)
 
@@ -97,10 +97,7 @@ class Files:
         try:
             if codec := self._codecs.getCodec(location):
                 stream = codec.createInputStream(stream)
-            content = self._new_buffer()
-            self._copy(stream, content, 0, limit)
-            # Py4J would convert an array of bytes one by one, at 3 MB a second.
-            return content.toString("ISO-8859-1").encode("latin-1")
+            return _next_bytes(self._jvm, stream, limit)
         finally:
             stream.close()
 
@@ -116,7 +113,7 @@ class Files:
 
     def open(self, file: File) -> io.RawIOBase:
         system, location = self._locate(file.path)
-        return _SeekableStream(system.open(location), file.size)
+        return _SeekableStream(self._jvm, system.open(location), file.size)
 
     def write(self, path: str, data: bytes) -> None:
         system, location = self._locate(path)
@@ -166,6 +163,13 @@ class Files:
         return location.getFileSystem(self._conf), location
 
 
+def _next_bytes(jvm: Any, stream: Any, limit: int) -> bytes:
+    """As text, since Py4J converts an array of bytes one by one, at 3 MB a second."""
+    content = getattr(jvm, "java.io.ByteArrayOutputStream")()
+    getattr(jvm, "org.apache.commons.io.IOUtils").copyLarge(stream, content, 0, limit)
+    return content.toString("ISO-8859-1").encode("latin-1")
+
+
 def _hidden(status: Any) -> bool:
     name = status.getPath().getName()
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
@@ -183,8 +187,8 @@ def _walk(system: Any, status: Any) -> Iterator[File]:
 class _SeekableStream(io.RawIOBase):
     """Lets pyarrow read a Parquet footer through Hadoop."""
 
-    def __init__(self, stream: Any, size: int) -> None:
-        self._stream, self._size, self._position = stream, size, 0
+    def __init__(self, jvm: Any, stream: Any, size: int) -> None:
+        self._jvm, self._stream, self._size, self._position = jvm, stream, size, 0
 
     def readable(self) -> bool:
         return True
@@ -198,7 +202,7 @@ class _SeekableStream(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         self._stream.seek(self._position)
-        data = bytes(self._stream.readNBytes(self._size - self._position if size < 0 else size))
+        data = _next_bytes(self._jvm, self._stream, self._size - self._position if size < 0 else size)
         self._position += len(data)
         return data
 

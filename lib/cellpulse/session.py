@@ -39,6 +39,14 @@ _DEFAULTS = {
     # A run compiles more than the 100 classes that Spark keeps.
     "spark.sql.codegen.cache.maxEntries": "1000",
 }
+_LOCAL_JAVA = (
+    "-XX:+UseParallelGC",
+    # Starting small, the heap and the classes would grow by one full collection after another.
+    "-XX:InitialRAMPercentage=5",
+    "-XX:MetaspaceSize=256m",
+    # By default a long run fills the largest heap with garbage, to spend under 1% of its time collecting.
+    "-XX:GCTimeRatio=9",
+)
 _LOG4J = """
 rootLogger.level = warn
 rootLogger.appenderRef.file.ref = file
@@ -122,8 +130,7 @@ def _local_settings() -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(tasks),
         "spark.ui.enabled": "false",
-        # Starting small, the heap and the classes would grow by one full collection after another.
-        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:InitialRAMPercentage=5 -XX:MetaspaceSize=256m",
+        "spark.driver.defaultJavaOptions": " ".join(_LOCAL_JAVA),
         "spark.driver.maxResultSize": "0",
     }
 

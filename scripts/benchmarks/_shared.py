@@ -4,7 +4,9 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
+from os import getpid
 from pathlib import Path
 
 import psutil
@@ -25,18 +27,22 @@ def command(*arguments, program=(sys.executable, "-m", "cellpulse")):
 
 
 def with_peak_memory(work, *arguments):
-    """Seconds, and the most GB that this process and all under it held together."""
-    peak, done = [0], threading.Event()
+    """Seconds, and the most GB that the processes under this one held: together, and those of each kind."""
+    peaks, done = Counter(), threading.Event()
 
     def watch():
+        nonlocal peaks
         while not done.wait(0.5):
             with suppress(psutil.Error):
-                every = [psutil.Process(), *psutil.Process().children(recursive=True)]
-                peak.append(sum(process.memory_info().rss for process in every))
+                now = Counter()
+                for process in psutil.Process().children(recursive=True):
+                    kind = "JVM" if process.name() == "java" else "workers" if process.ppid() != getpid() else "driver"
+                    now.update(dict.fromkeys(("all", kind), process.memory_info().rss / 2**30))
+                peaks |= now
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        return timed(work, *arguments), max(peak) / 2**30
+        return timed(work, *arguments), peaks
     finally:
         done.set()
 

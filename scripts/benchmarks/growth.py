@@ -44,7 +44,10 @@ def events(folder, times):
         own = folder / str(factor)
         options = simulate(own, users=100_000 * factor, masts=3000, start="2024-03-18", events_per_day=7.4)
         seconds, memory = with_peak_memory(command, "run", *options, "--out", own / "out")
-        print(f"{100_000 * factor:,} users: {seconds:.0f} s, {memory:.1f} GB in all processes")
+        print(
+            f"{100_000 * factor:,} users: {seconds:.0f} s, at most",
+            *(f"{gb:.1f} GB {kind}" for kind, gb in memory.items()),
+        )
         ends = sorted((file.stat().st_mtime, file.stem) for file in own.glob("out/restricted/_steps/*.json"))
         print(", ".join(f"{name} by {seconds - ends[-1][0] + end:.0f} s" for end, name in ends), flush=True)
         shutil.rmtree(own)

@@ -136,8 +136,9 @@ def report(spark, folder):
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         yield
         opened = timed(page.goto, page_file.as_uri())
+        opened += timed(page.wait_for_selector, ".chart .main-svg")
         page.wait_for_selector("body[data-drawn]")
-        yield f"readable after {opened:.1f} s; {page_file.stat().st_size / 1e6:.1f} MB; {squares:,} squares"
+        yield f"first chart after {opened:.1f} s; {page_file.stat().st_size / 1e6:.1f} MB; {squares:,} squares"
 
 
 def write_cells(folder, masts):

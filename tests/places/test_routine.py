@@ -1,6 +1,7 @@
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -163,6 +164,16 @@ def test_a_strong_mast_is_learnt_from_the_population():
     learnt = METHOD.with_power(METHOD.power_evidence(users_of([walls] * len(homes), antennas))).log_power
     assert learnt.argmax() == 210
     assert learnt[210] == pytest.approx(np.log(4), abs=0.5)
+
+
+def test_the_evidence_on_power_adds_up_alike_in_any_batches():
+    random, walls = np.random.default_rng(0), diary(lambda *_: 0, 2)[0]
+    # With few events, all at one sector, what a place says of a far mast rounds to almost nothing.
+    antennas = [np.full(len(walls), sector) for sector in random.integers(1200, size=40)]
+    steep = method(places__routine__path_loss_exponent=5)
+    alone = pd.concat(steep.power_evidence(users_of([walls], [own])) for own in antennas)
+    together = steep.power_evidence(users_of([walls] * len(antennas), antennas))
+    assert alone.groupby("mast", as_index=False).sum().to_numpy().tolist() == together.to_numpy().tolist()
 
 
 def test_positions_agree_with_a_fine_grid():

@@ -14,9 +14,16 @@ const config = { responsive: true, displaylogo: false, modeBarButtons: [["zoomIn
 // A drag must scroll the page on a touch screen.
 const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
 
-// One at a time, so that the page can be read meanwhile.
+function distanceFromView([, element]) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return Math.max(top - innerHeight, -bottom, 0);
+}
+
+// One at a time and the nearest first, so that the page can be read meanwhile, wherever the reader goes.
 async function draw() {
-  for (const [number, element] of document.querySelectorAll(".chart").entries()) {
+  const waiting = [...document.querySelectorAll(".chart").entries()];
+  while (waiting.length) {
+    const [number, element] = waiting.sort((one, other) => distanceFromView(one) - distanceFromView(other)).shift();
     const { data, layout } = charts[number];
     const traces = data.map((trace) => (trace.shared ? { ...shared[trace.shared] } : trace));
     await Plotly.newPlot(element, traces, { template, dragmode, ...layout }, config);

@@ -50,7 +50,8 @@ class RoutineMethod:
         sums = [
             np.bincount(mast[counted], part).astype(np.int64) for part in np.rint(surprise[counted].T * _FIXED_POINT)
         ]
-        return pd.DataFrame({"mast": np.arange(len(sums[0])), "slope": sums[0], "information": sums[1]})[sums[1] > 0]
+        evidence = pd.DataFrame({"mast": np.arange(len(sums[0])), "slope": sums[0], "information": sums[1]})
+        return evidence[np.any(sums, axis=0)]
 
     def with_power(self, evidence: pd.DataFrame) -> "RoutineMethod":
         """One Newton step on each mast's log power, from the sums of `power_evidence`."""
