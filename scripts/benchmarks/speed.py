@@ -19,7 +19,6 @@ import oracles
 from cellpulse import api
 from cellpulse.network.tessellation import delaunay_edges, delaunay_radii
 from cellpulse.simulate.calls import EVENT_SCHEMA
-from cellpulse.workspace.change import write
 
 # Four weeks that span two of the store's months and a clock change.
 START = "2024-03-18"
@@ -54,10 +53,10 @@ def each_step(workspace, folder):
     }
 
 
-def features_without_call_ids(workspace, path, **overrides):
-    histories = api.open_histories(workspace, settings(**overrides))
-    histories.has_call_ids = False
-    write(workspace.files, api.user_features(histories), str(path))
+def without_call_ids(spark, folder):
+    workspace, ignored = api.Workspace(spark, folder / "unlinked"), settings(events__columns__call_id="")
+    api.ingest(workspace, ignored, folder / "events", folder / "cells.csv")
+    return workspace
 
 
 def fastmob(workspace, folder):
@@ -73,9 +72,9 @@ def fastmob(workspace, folder):
     pl.read_parquet(folder / "flat" / "*.parquet").sort("uid", maintain_order=True).write_parquet(
         folder / "sorted.parquet"
     )
-    features_without_call_ids(workspace, folder / "unsmoothed", features__smoothing_min=0)
+    api.features(workspace, settings(features__smoothing_min=0))
     seconds = peer("mobility.py", folder / "sorted.parquet", folder / "theirs.parquet")
-    ours = pl.read_parquet(folder / "unsmoothed" / "*.parquet").with_columns(uid=pl.col("user").cast(int))
+    ours = pl.DataFrame(workspace.table("features").toArrow()).with_columns(uid=pl.col("user").cast(int))
     both = ours.join(pl.read_parquet(folder / "theirs.parquet"), on="uid")
     for name, theirs in SHARED_MEASURES.items():
         # fastmob's Earth is a sphere.
@@ -130,7 +129,8 @@ def main(users, masts, seed, only_plain):
         first = each_step(api.Workspace(spark, folder / "first"), folder)
         workspace = api.Workspace(spark, folder / "second")
         warm = each_step(workspace, folder)
-        theirs, unlinked = fastmob(workspace, folder), timed(features_without_call_ids, workspace, folder / "unlinked")
+        plainer = without_call_ids(spark, folder)
+        unlinked, theirs = timed(api.features, plainer, settings()), fastmob(plainer, folder)
         rate, slow_rate = workspace.table("places").count() / warm["places"], nelder_mead_rate(workspace)
         plain, events = warm["plain Spark"], sum(row.events for row in workspace.table("quality").collect())
         whole = sum(warm.values()) - plain
@@ -139,7 +139,7 @@ def main(users, masts, seed, only_plain):
             print(f"{name:12}{first[name]:6.1f} {warm[name]:6.1f} s")
         print(f"ingest: {warm['ingest'] / plain:.2f} x plain Spark")
         print(f"features: {warm['features'] / theirs:.2f} x fastmob's {theirs:.1f} s")
-        print(f"features with no legs to pair: {unlinked:.1f} s, {unlinked / theirs:.2f} x fastmob")
+        print(f"features with no call ids: {unlinked:.1f} s, {unlinked / theirs:.2f} x fastmob")
         print(f"places: {rate:,.0f} a second, {rate / slow_rate:.0f} x Nelder-Mead's {slow_rate:,.0f}")
         print(f"run, warm: {whole:.0f} s, {whole / plain:.2f} x plain Spark")
         print(f"run, cold: {cold:.0f} s, {cold / cold_plain:.2f} x plain Spark's {cold_plain:.0f} s")
