@@ -35,7 +35,9 @@ def test_the_tutorial_runs(tmp_path):
         "bash", "-ec", commands, cwd=tmp_path, env=os.environ | {"PATH": f"{binaries}{os.pathsep}{os.environ['PATH']}"}
     )
     report = tmp_path / "workspace" / "public" / "report.html"
-    assert "<td>places.method</td><td>routine</td>" in report.read_text()
     assert succeed(sys.executable, "-c", code, cwd=tmp_path).count("deviations)") >= 5
-    assert "<td>places.method</td><td>paper</td>" in report.read_text()
+    assert "<td>places.method</td><td>routine</td>" in report.read_text()
+    assert (
+        "<td>places.method</td><td>paper</td>" in (report.parents[1] / "results/paper/public/report.html").read_text()
+    )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine", "workspace"]

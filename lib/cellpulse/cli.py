@@ -252,7 +252,10 @@ def expire(before: datetime | None, keep_days: int | None, **options: Any) -> No
 
 
 @_command(
-    [click.option("--user", "users", multiple=True, required=True, metavar="ID", help="May be repeated."), _INPUT[3]]
+    [
+        click.option("--user", "users", multiple=True, required=True, metavar="ID", help="May be repeated."),
+        _setting("--pseudonym-key", "pseudonyms.key_file", "FILE", "The workspace's key, if it has one."),
+    ]
 )
 def erase(users: Sequence[str], **options: Any) -> None:
     """Remove a subscriber from the workspace for good."""

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,6 +57,8 @@ appender.file.fileName = {file}
 appender.file.layout.type = PatternLayout
 appender.file.layout.pattern = %d %p %c{{1}}: %m%n%ex
 """
+_overridden: dict[tuple[SparkSession, str], list[str]] = {}
+_overriding = threading.Lock()
 
 
 def start_spark(log_file: Path | None = None) -> SparkSession:
@@ -89,12 +92,18 @@ def distributed(spark: SparkSession, table: pa.Table) -> DataFrame:
 
 @contextmanager
 def session_setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
-    before = spark.conf.get(key)
-    spark.conf.set(key, value)
+    """Threads may overlap in setting a key to one value. The last to leave puts the user's back."""
+    with _overriding:
+        earlier = _overridden.setdefault((spark, key), [])
+        earlier.append(str(spark.conf.get(key)))
+        spark.conf.set(key, value)
     try:
         yield
     finally:
-        spark.conf.set(key, str(before))
+        with _overriding:
+            spark.conf.set(key, earlier.pop())
+            if not earlier:
+                del _overridden[spark, key]
 
 
 def collect_from_rows(result: DataFrame) -> pl.DataFrame:

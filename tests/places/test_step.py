@@ -5,6 +5,10 @@ import pytest
 
 from cellpulse import api
 from cellpulse.errors import NoDataError
+from cellpulse.places.step import _public
+from cellpulse.places.transforms import Places
+from cellpulse.public.gate import screen
+from cellpulse.settings import DisclosureSettings
 from support import Site, settings_with
 
 # Masts about a kilometre apart, each with three sectors.
@@ -60,6 +64,21 @@ def town(spark, tmp_path_factory):
 def places_of(site, user):
     rows = site.table("places").filter(user=user).sort("rank")
     return rows.select("label", pl.col("lat", "lon").round(4), "events").rows()
+
+
+def test_published_shares_count_the_people_of_withheld_combinations(town):
+    combinations = {
+        "homes": 1,
+        "workplaces": [0, 1, 1, 1, 1],
+        "others": [0, 0, 1, 2, 3],
+        "subscribers": [60] + [10] * 4,
+    }
+    small = (town.table(f"place_{name}") for name in ("rhythms", "time_shares", "clusters"))
+    figures = _public(Places(None, pl.DataFrame(combinations), *small, ()), 3)
+    listed, counts = (screen(figures[f"place_{name}"], DisclosureSettings()) for name in ("combinations", "counts"))
+    assert listed.rows() == [(1, 0, 0, 60, 100, 0.6)]
+    assert counts.filter(kind="workplaces").select("places", "share").rows() == [(0, 0.6), (1, 0.4)]
+    assert counts.filter(kind="others")["places"].to_list() == [0]
 
 
 def test_the_home_ranks_first_and_the_workplace_second(town):

@@ -77,9 +77,9 @@ def test_erase_leaves_no_trace_of_one_subscriber_and_everyone_else_as_they_were(
     site.workspace.keep_log("old.log", b"failed on gone77.")
     before, places = site.events(), site.table("places")
     assert sum("'gone77'" in text for text in everything_in(site.out)) > 8
-    assert api.erase(site.workspace, settings_with(), ["gone77"])[0].startswith(
-        f"Erased {(user == 0).sum()} of their events"
-    )
+    done, missed = api.erase(site.workspace, settings_with(), ["gone77", "+u1"])
+    assert done.startswith(f"Erased {(user == 0).sum()} of their events")
+    assert missed.startswith("The store had no event of +u1.")
     left = "".join(everything_in(site.out)).replace("gone777", "").replace("xgone77", "")
     assert "gone77" not in left
     assert (

@@ -20,7 +20,7 @@ from cellpulse.store.histories import Histories
 from cellpulse.store.reading import open_histories
 from cellpulse.workspace import Workspace
 
-_NAMES = {CALL: "calls", DAY_1H: "days by hour", DAY_6H: "days by quarter", SHIFT: "shifts"}
+_NAMES = {CALL: "calls", DAY_1H: "days in 1-hour slots", DAY_6H: "days in 6-hour slots", SHIFT: "shifts"}
 _LISTED = 8
 
 

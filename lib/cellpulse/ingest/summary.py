@@ -52,7 +52,7 @@ def input_notes(inspection: Inspection, given: FileFormat) -> Iterator[str]:
         yield f"Settings taken over from earlier files with these columns: {names}."
     unused = {name for layout in layouts for index, name in enumerate(layout.names) if index not in layout.used}
     if unused := unused - {""}:
-        yield f"Columns not used: {', '.join(sorted(unused))}."
+        yield f"Columns not used: {', '.join(sorted(unused))} (see {given.section}.columns)."
 
 
 def quality_notes(quality: pl.DataFrame) -> Iterator[str]:

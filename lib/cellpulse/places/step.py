@@ -1,6 +1,6 @@
 """The `places` step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -40,15 +40,17 @@ def places(workspace: Workspace, settings: Settings) -> list[str]:
 
 
 def _public(found: Places, k: int) -> dict[str, Figures]:
-    people, events, hour = pl.col(SUBSCRIBERS), pl.col("events"), "hour_of_week"
+    events, hour, kinds = pl.col("events"), "hour_of_week", ("homes", "workplaces", "others")
+    counts = (
+        found.combinations.with_columns(all=pl.sum_horizontal(kinds))
+        .unpivot([*kinds, "all"], index=SUBSCRIBERS, variable_name="kind", value_name="places")
+        .group_by("kind", "places")
+        .sum()
+    )
     names = {str(number): f"{number + 1}: {name}" for number, name in enumerate(found.clusters.filter(k=k)["name"])}
     return {
-        "place_combinations": Figures(
-            found.combinations,
-            ("homes", "workplaces", "others"),
-            resting_on(SUBSCRIBERS),
-            derived={"share": people / people.sum()},
-        ),
+        "place_combinations": _of_all(found.combinations, kinds),
+        "place_counts": _of_all(counts.sort("kind", "places"), ("kind", "places")),
         "place_rhythms": Figures(
             found.rhythms.with_columns(pl.col("group").replace(names)),
             ("grouping", "group", hour),
@@ -56,6 +58,13 @@ def _public(found: Places, k: int) -> dict[str, Figures]:
             derived={"share": events / events.sum().over("grouping", "group")},
         ),
     }
+
+
+def _of_all(table: pl.DataFrame, labels: Sequence[str]) -> Figures:
+    """Shares of everyone who has a place, those in withheld rows included."""
+    everyone = pl.sum(SUBSCRIBERS).over("kind") if "kind" in table else pl.sum(SUBSCRIBERS)
+    share = {"share": pl.col(SUBSCRIBERS) / pl.col("out_of")}
+    return Figures(table.with_columns(out_of=everyone), labels, resting_on(SUBSCRIBERS, "out_of"), derived=share)
 
 
 def _summary(found: Places, settings: Settings) -> Iterator[str]:

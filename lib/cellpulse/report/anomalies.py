@@ -23,7 +23,7 @@ from cellpulse.report.parts import (
 )
 from cellpulse.report.published import Published
 
-_KINDS = {CALL: "calls", DAY_1H: "days by hour", DAY_6H: "days by quarter", SHIFT: "shifts"}
+_KINDS = {CALL: "calls", DAY_1H: "days in 1-hour slots", DAY_6H: "days in 6-hour slots", SHIFT: "shifts"}
 
 
 def anomalies_section(public: Published) -> Section:

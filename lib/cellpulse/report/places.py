@@ -30,12 +30,16 @@ _WEEK_AXIS = {"tickvals": _HOURS[12::24], "ticktext": WEEKDAYS, "type": "categor
 
 def places_section(public: Published, atlas: Atlas) -> Section:
     section = Section("places", "Homes and workplaces", {"places": "cellpulse places"})
-    if (combinations := public.table("place_combinations")) is not None:
-        section.parts += _combinations(combinations)
-        home, work = (combinations.filter(pl.col(name) > 0)["share"].sum() for name in ("homes", "workplaces"))
+    if (counts := public.table("place_counts")) is not None:
+        section.parts.append(_per_person(counts))
+        home, work = (
+            min(counts.filter(pl.col("places") > 0, kind=kind)["share"].sum(), 1) for kind in ("homes", "workplaces")
+        )
         section.findings.append(
             f"Of the people with frequent places, {home:.0%} have a home and {work:.0%} a workplace."
         )
+    if (combinations := public.table("place_combinations")) is not None:
+        section.parts.append(_combinations(combinations))
     if (rhythms := public.table("place_rhythms")) is not None:
         section.parts += _weeks(rhythms, public.table("time_use"))
     if layer := public.layer("place_density"):
@@ -46,26 +50,27 @@ def places_section(public: Published, atlas: Atlas) -> Section:
     return section
 
 
-def _combinations(table: pl.DataFrame) -> Iterator[Chart | Table]:
+def _per_person(counts: pl.DataFrame) -> Chart:
     traces = []
-    for name, column, colour in (
-        *((label, pl.col(c), shade) for label, (c, shade) in _LABELS.items()),
-        ("all places", pl.sum_horizontal("homes", "workplaces", "others"), INK),
-    ):
-        shares = table.group_by(number=column.cast(pl.Int64)).agg(pl.sum("share")).sort("number")
-        traces.append(bars(name, shares["number"], shares["share"], colour, ".1%"))
+    for name, (kind, colour) in (_LABELS | {"all places": ("all", INK)}).items():
+        own = counts.filter(kind=kind)
+        traces.append(bars(name, own["places"].cast(pl.Int64), own["share"], colour, ".1%"))
     layout = axes(
         "places",
         "share of people",
         yaxis={"tickformat": ".0%"},
         xaxis={"type": "category", "categoryorder": "category ascending"},
     )
-    yield Chart("Places per person", "The share of people who have each number of places, by label.", traces, layout)
+    return Chart("Places per person", "The share of people who have each number of places, by label.", traces, layout)
+
+
+def _combinations(table: pl.DataFrame) -> Table:
     rows = [
-        (*(f"{number:.0f}" for number in row[:3]), count(row[3]), f"{row[4]:.1%}") for row in table.head(8).iter_rows()
+        (*(f"{number:.0f}" for number in numbers), count(people), f"{share:.1%}")
+        for *numbers, people, share in table.drop("out_of").head(8).iter_rows()
     ]
     header = ("Homes", "Workplaces", "Others", "People", "Share")
-    yield Table("Combinations of places", "The commonest sets of places that one person has.", header, rows, 0)
+    return Table("Combinations of places", "The commonest sets of places that one person has.", header, rows, 0)
 
 
 def _weeks(rhythms: pl.DataFrame, survey: pl.DataFrame | None) -> Iterator[Chart]:

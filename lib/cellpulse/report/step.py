@@ -48,7 +48,9 @@ def _read_survey(workspace: Workspace, path: Location, settings: Settings) -> Fi
         findings.reject("no hour_of_week", table["hour_of_week"].is_null())
         return table
 
-    table = read_table(workspace, path, settings.survey, columns).table.sort("hour_of_week")
+    read = read_table(workspace, path, settings.survey, columns)
+    table = read.table.sort("hour_of_week")
     if table["hour_of_week"].to_list() != list(range(WEEK_HOURS)):
-        raise InputError(f"{path} must have one readable row for each hour_of_week from 0, Monday at midnight, to 167.")
+        needs = f"{path} must have one readable row for each hour_of_week from 0, Monday at midnight, to 167."
+        raise InputError(" ".join([needs, *read.notes]))
     return Figures(table, table.columns, every_row=True)

@@ -1,6 +1,7 @@
 """The `erase` step."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import or_
@@ -48,7 +49,7 @@ def erase(workspace: Workspace, settings: Settings, users: Sequence[str]) -> lis
         else:
             raise InputError(f"{workspace} holds no events. Check --out.")
         names = (pseudonyms.rename(ids) if pseudonyms else ids).to_list()
-        events, as_peer, files = 0, 0, 0
+        events, as_peer, files = Counter[str](), 0, 0
         if manifest:
             with revise(workspace, settings, manifest) as revision:
                 events, as_peer, points = _from_store(revision, names)
@@ -59,23 +60,27 @@ def erase(workspace: Workspace, settings: Settings, users: Sequence[str]) -> lis
             files = _from_results(workspace, names, ids.to_list(), [])
     if not (events or as_peer or files):
         return ["Nothing in the workspace names them. Check that the ids are spelt as in the event files."]
-    return [f"Erased {events:,} of their events, their id in {as_peer:,} other histories, and rows of {files:,} files."]
+    done = f"Erased {events.total():,} of their events, their id in {as_peer:,} other histories"
+    lines = [f"{done}, and rows of {files:,} files."]
+    if manifest and (absent := [given for given, name in zip(ids, names, strict=True) if name not in events]):
+        lines.append(f"The store had no event of {', '.join(absent)}. Check the spelling against the event files.")
+    return lines
 
 
-def _from_store(revision: Revision, ids: list[str]) -> tuple[int, int, list[str]]:
-    """Returns their events, the rows that had them as a peer, and the grid points that only they had been at."""
+def _from_store(revision: Revision, ids: list[str]) -> tuple[Counter[str], int, list[str]]:
+    """Returns each one's events, the rows that had them as a peer, and the grid points that only they had been at."""
     manifest, store = revision.manifest, revision.workspace.store
     rows, theirs = store.read_rows(period.folder for period in manifest.periods.values()), F.col("user").isin(ids)
     peers = F.concat(F.lit(END), "peers")
     knows = reduce(or_, (F.contains(peers, F.lit(END + name.encode() + END)) for name in ids)) & ~theirs
     found = (
         rows.where(theirs | knows)
-        .groupBy("period")
-        .agg(F.sum(F.when(theirs, F.col("events")).otherwise(0)), F.count_if(knows))
+        .groupBy("period", F.when(theirs, F.col("user")).alias("user"))
+        .agg(F.sum("events").alias("events"), F.count_if(knows).alias("knowing"))
         .collect()
     )
     if not found:
-        return 0, 0, []
+        return Counter(), 0, []
 
     def forget(events: pl.DataFrame) -> pl.DataFrame:
         """The other party's event stays, and says no more of whom it was with."""
@@ -84,7 +89,7 @@ def _from_store(revision: Revision, ids: list[str]) -> tuple[int, int, list[str]
             pl.when(other).then(pl.col("peer", "call_id")), pl.when(other).then("peer_cell").otherwise(NO_CELL)
         )
 
-    starts, before = [day_date(row.period) for row in found], manifest.days()
+    starts, before = sorted({day_date(row.period) for row in found}), manifest.days()
     touched = store.read_rows(manifest.periods[start].folder for start in starts).where(~theirs)
     left = revision.write_periods(touched.where(~knows).union(edit_events(touched.where(knows), forget)), starts)
     points = _forget_points(revision, rows.where(theirs))
@@ -95,7 +100,8 @@ def _from_store(revision: Revision, ids: list[str]) -> tuple[int, int, list[str]
         for day, count in manifest.rows_by_day.items()
         if day in after
     }
-    return sum(row[1] for row in found), sum(row[2] for row in found), points
+    events = sum((Counter({row.user: row.events}) for row in found if row.user), Counter[str]())
+    return events, sum(row.knowing for row in found), points
 
 
 def _forget_points(revision: Revision, their_rows: DataFrame) -> list[str]:

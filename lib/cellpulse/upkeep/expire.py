@@ -22,7 +22,7 @@ from cellpulse.workspace.store import REJECTED
 
 @exclusive
 def expire(workspace: Workspace, settings: Settings, keep: date | int) -> list[str]:
-    """Drop the days before a date, or all but so many up to the store's last. `public/` stays as it is."""
+    """Drop the days before a date, or all but so many up to the store's last."""
     manifest = stored_manifest(workspace)
     days = manifest.days()
     first = keep if isinstance(keep, date) else max(days, default=date.max) - timedelta(days=min(keep, 36_500) - 1)
@@ -34,7 +34,7 @@ def expire(workspace: Workspace, settings: Settings, keep: date | int) -> list[s
                 _drop_events(revision, first)
                 workspace.store.commit(manifest, revision.generation)
     write_quality(workspace, manifest, settings)
-    events = sum(counts.events for counts in old.values())
+    events = sum(counts.with_cell if manifest.has_cells else counts.events for counts in old.values())
     return [
         f"Dropped {events:,} events on {len(old):,} days before {first}, and the restricted tables of {steps:,} steps."
     ]

@@ -80,7 +80,12 @@ def _fit(out: Outputs, flows: pl.DataFrame, areas: Zones) -> Iterator[str]:
     leading = fitted.terms.filter(model="doubly_constrained_power")
     if leading.height:
         exponent, common = leading.select("estimate", "common_part").row(0)
-        yield f"Gravity: the doubly constrained distance exponent is {exponent:.2f}, its common part {common:.2f}."
+        yield (
+            f"Gravity: the doubly constrained model has the distance exponent {exponent:.2f}, and explains "
+            f"{common:.0%} of the flows."
+        )
+        if min(leading.select("pairs", "commuters").row(0)) <= (least := out.settings.disclosure.threshold):
+            yield f"It is withheld from public/, which needs over {least} pairs of zones with commuters."
     elif flows["origin"].n_unique() * len(areas) > MAX_POISSON_PAIRS:
         yield f"Gravity: the Poisson models are left out, as they take at most {MAX_POISSON_PAIRS:,} pairs of zones."
     else:
