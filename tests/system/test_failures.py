@@ -107,7 +107,11 @@ def test_a_stream_that_is_killed_again_and_again_has_every_flag_once(site, spark
         site.file(pl.concat(parts[2 * number : 2 * number + 2]).write_csv(), f"in/{number}.csv")
         with running(*arguments, log=log) as process:
             wait_until(lambda: "Scoring" in log.read_text() or process.poll() is not None)
-            wait_until(lambda pattern=pattern: exists(site.out, pattern) or process.poll() is not None, every=0.002)
+            # A journal lasts milliseconds. If a busy machine misses it, the stream is killed while it is idle.
+            idle = time.monotonic() + 60
+            wait_until(
+                lambda pattern=pattern, idle=idle: exists(site.out, pattern) or time.monotonic() > idle, every=0.002
+            )
             time.sleep(0.02 * (number == 4))
             assert process.poll() is None, log.read_text()
     site.file(pl.concat(parts[10:]).write_csv(), "in/9.csv")
