@@ -152,3 +152,13 @@ def built_on(
     record = workspace.step_record(name)
     assert record
     return settings, record
+
+
+def outdated(workspace: Workspace) -> list[str]:
+    """The steps whose events, or the step that they were built on, have changed since they ran."""
+    records, manifest = workspace.step_records(), workspace.store.manifest()
+    live = {None, *(manifest.paths() if manifest else ())}
+    inputs = {name: record.stamp["inputs"] for name, record in records.items()}
+    stale = {name for name in records if not live.issuperset(inputs[name].get("store", ()))}
+    current = {None, *(record.run for name, record in records.items() if name not in stale)}
+    return sorted(name for name in records if name in stale or inputs[name].get("built_on") not in current)

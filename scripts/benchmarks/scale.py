@@ -59,9 +59,10 @@ def zones(spark, folder):
     pl.concat(
         pl.DataFrame({"user": np.arange(len(homes)).astype(str), "rank": rank, "label": label, "lon": lon, "lat": lat})
         for rank, label, (lon, lat) in ((1, "home", homes.T), (2, "work", jobs.clip(-80, 80).T))
-    ).write_parquet(folder / "places")
+    ).with_columns(radius_m=400.0).write_parquet(folder / "places")
     yield
-    people = api.commutes(api.join_zones(spark.read.parquet(str(folder / "places")), areas, "user", "rank")).persist()
+    zoned = api.join_zones(spark.read.parquet(str(folder / "places")), areas, "user", "rank")
+    people = api.commutes(zoned, areas).persist()
     flows = api.count_commuting(people, 150).flows.drop_nulls()
     fitted = api.fit_gravity(flows, areas, SETTINGS.commuting)
     for name, figures in (gravity_figures(fitted) | {"flows": flow_figures(flows, areas, SETTINGS.disclosure)}).items():

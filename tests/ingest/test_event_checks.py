@@ -147,6 +147,7 @@ def test_caller_callee_and_direction_need_a_choice():
         ),
         (f"a,{T},c", r"events\.names"),
         (f"user,time,lat\na,{T},1", "has no lon column"),
+        (f"who,when,lat\na,{T},1", r"has no user or time or lon column.*user=NAME --set events\.columns\.time=NAME"),
         (f"user,time,Time\na,{T},{T}", "two columns named time"),
         ("PK\x03\x04\x14\x00\x00\x00x", "Save a workbook as CSV"),
     ],

@@ -45,6 +45,20 @@ def test_poisson_models_are_those_of_a_glm_with_fixed_effects(seed):
             )
 
 
+def test_the_decay_is_that_of_the_clear_commuters_and_the_totals_are_everyones():
+    zones, true = planted(20, 3, 30_000)
+    flows = true.with_columns(pl.col("commuters") + 200 * (pl.col("km") < 60), clear="commuters")
+    fitted, alone = (api.fit_gravity(table, zones, CommutingSettings()) for table in (flows, true))
+    found, wanted = (term(fit, "doubly_constrained_power", "distance") for fit in (fitted, alone))
+    assert all(found[name] == wanted[name] for name in ("estimate", "std_error", "pairs", "commuters"))
+    assert term(fitted, "doubly_constrained_all_power", "distance")["estimate"] < found["estimate"] - 0.1
+    design = np.column_stack([flows["origin"].to_dummies(), flows["destination"].to_dummies(drop_first=True)])
+    offset = found["estimate"] * np.log(flows["km"].to_numpy())
+    exact = sm.GLM(flows["commuters"].to_numpy(), design, sm.families.Poisson(), offset=offset).fit().mu
+    predicted = fitted.predictions.filter(model="doubly_constrained_power")["predicted"]
+    assert predicted.to_list() == pytest.approx(exact[flows["commuters"] > 0], rel=1e-3)
+
+
 def test_on_sparse_flows_the_poisson_fit_finds_the_exponent_and_the_papers_does_not():
     zones, flows = planted(90, 7, 5000)
     fitted = api.fit_gravity(flows, zones, CommutingSettings())

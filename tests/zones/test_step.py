@@ -80,10 +80,18 @@ def test_nothing_public_singles_out_the_village_or_the_lone_commuter(site):
     assert by_zone["=1+1"]["homes"] == 65
 
 
+def test_the_report_says_why_it_has_no_gravity_model(site):
+    assert "Too few pairs of zones" in (site.out / "public" / "report.html").read_text()
+
+
 def test_zones_follow_the_places_as_last_run_and_never_stale_ones(site):
     polygons = site.folder / "zones.geojson"
     api.places(site.workspace, settings_with(analysis__sample=0.5))
+    assert "older results of zones," in api.report(site.workspace, settings_with())[-1]
     api.zones(site.workspace, settings_with(), polygons)
+    assert len(api.report(site.workspace, settings_with())) == 1
     assert 20 < site.table("zones")["homes"].sum() < 65
     api.zones(site.workspace, settings_with(analysis__sample=1), polygons)
     assert site.table("zones")["homes"].sum() == 84
+    site.ingest("user,time,cell\nlate,2024-03-05 10:00,village\n")
+    assert "of anomalies, features, places, segments and zones," in api.report(site.workspace, settings_with())[-1]

@@ -59,7 +59,7 @@ def segments(workspace: Workspace, settings: Settings, model: Location | None = 
             out.publish(name, figures)
         return _summary(fitted, means)
 
-    inputs = {"features": source.run, "model": file_marks(workspace, model or ())}
+    inputs = {"built_on": source.run, "model": file_marks(workspace, model or ())}
     step = Step("segments", workspace, settings, ["analysis", "segments"], inputs, source.period)
     return step.perform("Finding segments", work)
 

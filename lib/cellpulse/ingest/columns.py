@@ -111,13 +111,11 @@ def map_columns(names: Sequence[str], path_names: Sequence[str], form: FileForma
     for field, wanted in form.columns:
         if wanted and field not in mapping:
             raise InputError(f"{file} has no column {'+'.join(wanted)}, set in {section}.columns.{field}. {found}")
-    if ("lat" in mapping) != ("lon" in mapping):
-        missing = ["lon" if "lat" in mapping else "lat"]
-    else:
-        missing = missing_fields(mapping, form)
-    if missing:
+    lone = [other for one, other in (("lat", "lon"), ("lon", "lat")) if one in mapping and other not in mapping]
+    if missing := list(dict.fromkeys(missing_fields(mapping, form) + lone)):
+        options = " ".join(f"--set {section}.columns.{field}=NAME" for field in missing)
         raise InputError(
-            f"{file} has no {missing[0]} column. {found} Name it with --set {section}.columns.{missing[0]}=NAME; "
+            f"{file} has no {' or '.join(missing)} column. {found} Name the columns with {options}; "
             f"if the file has no header, list its columns in {section}.names. "
             "If it is not data, leave it out by a glob."
         )

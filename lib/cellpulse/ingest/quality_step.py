@@ -67,7 +67,7 @@ def _write(workspace: Workspace, manifest: Manifest, settings: Settings, quality
         workspace,
         settings,
         ("calendar", "quality"),
-        {"store": [manifest.generation, *sorted(manifest.paths()), *quality["day"].head(1), quality.height]},
+        {"manifest": [manifest.generation, *sorted(manifest.paths()), *quality["day"].head(1), quality.height]},
     )
     return step.perform("Writing the quality table", work)
 

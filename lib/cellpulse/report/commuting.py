@@ -34,7 +34,7 @@ _MAX_FLOWS, _MAX_DOTS = 4000, 600
 _MODELS = {
     "doubly_constrained_power": "Doubly constrained, power",
     "doubly_constrained_exponential": "Doubly constrained, exponential",
-    "doubly_constrained_apart_power": "Doubly constrained, power, without neighbours",
+    "doubly_constrained_all_power": "Doubly constrained, power, with those near a border",
     "singly_constrained_power": "Singly constrained, power",
     "paper_power": "Least squares, power",
     "paper_exponential": "Least squares, exponential",
@@ -65,6 +65,8 @@ def commuting_section(public: Published, atlas: Atlas) -> Section:
         section.parts.append(_ratios(pairs))
     if (terms := public.table("gravity")) is not None:
         section.parts.append(_gravity(terms))
+    elif section.parts:
+        section.notes.append("Too few pairs of zones have commuters to show a gravity model.")
     return section
 
 

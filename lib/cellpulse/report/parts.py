@@ -52,6 +52,8 @@ class Section:
     # Each step that it draws on, with the command that runs it.
     steps: dict[str, str]
     findings: list[str] = field(default_factory=list)
+    # Why something is missing from it.
+    notes: list[str] = field(default_factory=list)
     parts: list[Chart | Table] = field(default_factory=list)
 
     def cards(self) -> list[Chart | Table]:

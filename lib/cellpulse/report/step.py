@@ -12,9 +12,10 @@ from cellpulse.ingest.layout import Batch
 from cellpulse.ingest.tables import amount, read_table
 from cellpulse.public.gate import Figures, release
 from cellpulse.report.page import render
+from cellpulse.report.parts import listed
 from cellpulse.report.published import Published
 from cellpulse.settings import Settings
-from cellpulse.steps import Outputs, Step, exclusive, file_marks
+from cellpulse.steps import Outputs, Step, exclusive, file_marks, outdated
 from cellpulse.workspace import Workspace
 
 # The report's own, and the map that it draws from the smaller table beside it.
@@ -39,7 +40,10 @@ def report(workspace: Workspace, settings: Settings, survey: Location | None = N
         "public": [(name, file.size, file.modified) for name, file in files.items()],
         "survey": file_marks(workspace, survey or ()),
     }
-    return Step("report", workspace, settings, ["survey"], inputs).perform("Drawing the report", work)
+    summary = Step("report", workspace, settings, ["survey"], inputs).perform("Drawing the report", work)
+    if steps := outdated(workspace):
+        summary = [*summary, f"It shows older results of {listed(steps)}, whose input has changed. Run each again."]
+    return summary
 
 
 def _read_survey(workspace: Workspace, path: Location, settings: Settings) -> Figures:

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import polars as pl
 import pyproj
-import shapely
-from scipy.sparse import csr_array
 from scipy.special import ndtr
 
 from cellpulse.kernels import Array
 from cellpulse.settings import CommutingSettings
-from cellpulse.zones.poisson import Pairs, fit_poisson
+from cellpulse.zones.poisson import Pairs, PoissonFit, balance, fit_poisson
 from cellpulse.zones.polygons import Zones
 
 # The Poisson models hold a few matrices of all origins by all destinations.
@@ -30,8 +29,6 @@ PREDICTIONS = pl.Schema(
 PREDICTED_MODELS = ("doubly_constrained_power", "singly_constrained_power", "paper_power", "paper_exponential")
 # A zone inside another may share its centroid.
 _MIN_KM = 0.05
-# About 10 m: simplified borders leave slivers between neighbours.
-_TOUCHING_DEGREES = 1e-4
 _DECAYS = {"power": np.log, "exponential": np.positive}
 _GEOD = pyproj.Geod(ellps="WGS84")
 
@@ -42,7 +39,9 @@ class Fit:
     regime: str
     # The estimate, standard error and p-value of each term.
     terms: dict[str, tuple[float, float, float]]
-    # Which of the observed pairs it was fitted on, and what it predicts for them and for all its pairs together.
+    # The commuters of each pair that the estimates rest on.
+    behind: Array
+    # Which of the observed pairs it covers, and what it predicts for them and for all its pairs together.
     pairs: Array
     predicted: Array
     predicted_total: float
@@ -58,7 +57,10 @@ class Gravity:
 
 
 def fit_gravity(flows: pl.DataFrame, zones: Zones, settings: CommutingSettings) -> Gravity:
-    """Fit every model to `origin`, `destination` and `commuters`. Flows within a zone count only in its totals."""
+    """Fit every model to `origin`, `destination` and `commuters`. Flows within a zone count only in its totals.
+
+    If `flows` says how many are `clear` of the borders, the doubly constrained decay is that of those alone.
+    """
     ids = zones.table["zone"]
     ends = pl.col("origin", "destination").replace_strict(ids, np.arange(len(ids)), return_dtype=pl.Int64)
     flows = flows.filter(pl.col("commuters") > 0).with_columns(ends).sort("origin", "destination")
@@ -66,16 +68,17 @@ def fit_gravity(flows: pl.DataFrame, zones: Zones, settings: CommutingSettings) 
     homes, workplaces = (np.bincount(end, commuters, len(zones)) for end in (origin, destination))
     between = origin != destination
     pairs = Pairs(origin[between], destination[between], commuters[between].astype(np.float64))
+    clear = flows["clear"].to_numpy()[between].astype(np.float64) if "clear" in flows else None
     km = distances_km(zones.centroids[pairs.origin], zones.centroids[pairs.destination])
     masses = {"": {"homes": homes, "workplaces": workplaces}}
     if zones.population is not None:
         masses["_population"] = dict.fromkeys(("origin_population", "destination_population"), zones.population)
     attraction = ("workplaces", workplaces) if zones.population is None else ("population", zones.population)
     terms, predictions = [], [pl.DataFrame(schema=PREDICTIONS)]
-    for fit in (*_poisson_fits(pairs, zones, *attraction), *_paper_fits(pairs, km, masses, settings)):
+    for fit in (*_poisson_fits(pairs, clear, zones, *attraction), *_paper_fits(pairs, km, masses, settings)):
         observed = pairs.commuters[fit.pairs]
         common = 2 * np.minimum(observed, fit.predicted).sum() / (observed.sum() + fit.predicted_total)
-        about = (fit.r2, common, len(observed), observed.sum())
+        about = (fit.r2, common, len(fit.behind), fit.behind.sum())
         terms += [(fit.model, fit.regime, term, *figures, *about) for term, figures in fit.terms.items()]
         if fit.model in PREDICTED_MODELS:
             columns = (ids.gather(pairs.origin[fit.pairs]), ids.gather(pairs.destination[fit.pairs]))
@@ -109,43 +112,59 @@ def _paper_fits(
                 figures = zip(fit.params, fit.bse, fit.pvalues, strict=True)
                 terms = dict(zip(("intercept", *mass, "distance"), figures, strict=True))
                 predicted = np.exp(fit.fittedvalues)
-                yield Fit(f"paper_{decay}{suffix}", regime, terms, used, predicted, predicted.sum(), fit.rsquared)
+                model, behind = f"paper_{decay}{suffix}", pairs.commuters[used]
+                yield Fit(model, regime, terms, behind, used, predicted, predicted.sum(), fit.rsquared)
 
 
-def _poisson_fits(pairs: Pairs, zones: Zones, mass_name: str, mass: Array) -> Iterator[Fit]:
+def _poisson_fits(pairs: Pairs, clear: Array | None, zones: Zones, mass_name: str, mass: Array) -> Iterator[Fit]:
     origins = np.unique(pairs.origin)
     destinations = np.union1d(pairs.destination, np.flatnonzero(mass > 0))
     if not 0 < len(origins) * len(destinations) <= MAX_POISSON_PAIRS:
         return
-    km, touching = _distance_matrix(zones.centroids, origins, destinations), _touching(zones)
-    every, with_mass = np.ones(len(pairs.origin), bool), mass[pairs.destination] > 0
-    for kind, fitted_on in (
-        ("doubly_constrained", every),
-        # A home or job that is placed a little wrong makes a false flow between neighbours, and steepens the decay.
-        ("doubly_constrained_apart", ~touching[pairs.origin, pairs.destination]),
-        ("singly_constrained", with_mass),
-        ("singly_constrained_nonzero", with_mass),
-    ):
-        doubly, used = kind.startswith("doubly"), np.flatnonzero(fitted_on)
+    km = _distance_matrix(zones.centroids, origins, destinations)
+
+    def matrix(commuters: Array, decay: str, columns: Array | None = None) -> tuple[Pairs, Array, Array]:
+        """The pairs that have any of these commuters, with the costs and the cells between zones of their matrix."""
+        used = commuters > 0
         rows, row = np.unique(pairs.origin[used], return_inverse=True)
-        columns = np.unique(pairs.destination[used]) if doubly else np.flatnonzero(mass > 0)
-        own = Pairs(row, np.searchsorted(columns, pairs.destination[used]), pairs.commuters[used])
-        allowed = ~touching[rows][:, columns].toarray() if kind.endswith("apart") else rows[:, None] != columns
+        columns = np.unique(pairs.destination[used]) if columns is None else columns
+        costs = km[np.ix_(np.searchsorted(origins, rows), np.searchsorted(destinations, columns))]
+        own = Pairs(row, np.searchsorted(columns, pairs.destination[used]), commuters[used])
+        return own, _DECAYS[decay](costs, out=costs), rows[:, None] != columns
+
+    def doubly(kind: str, decay: str, commuters: Array) -> Iterator[Fit]:
+        if not commuters.any() or not (fit := fit_poisson(*matrix(commuters, decay), None)):
+            return
+        is_all = np.array_equal(commuters, pairs.commuters)
+        predicted = fit.predicted if is_all else balance(*matrix(pairs.commuters, decay), fit.estimates[0])
+        if predicted is not None:
+            every, terms = np.arange(len(commuters)), _terms(fit, "distance")
+            yield Fit(f"{kind}_{decay}", ALL, terms, commuters[commuters > 0], every, predicted, pairs.commuters.sum())
+
+    def singly(kind: str, decay: str) -> Iterator[Fit]:
+        if not len(used := np.flatnonzero(mass[pairs.destination] > 0)):
+            return
+        columns = np.flatnonzero(mass > 0)
+        own, costs, allowed = matrix(pairs.commuters * (mass[pairs.destination] > 0), decay, columns)
         if kind.endswith("nonzero"):
             allowed[:] = False
             allowed[own.origin, own.destination] = True
-        for decay, cost in _DECAYS.items() if len(used) else ():
-            costs = km[np.ix_(np.searchsorted(origins, rows), np.searchsorted(destinations, columns))]
-            if fit := fit_poisson(own, cost(costs, out=costs), allowed, None if doubly else np.log(mass[columns])):
-                figures = zip(fit.estimates, fit.errors, 2 * ndtr(-np.abs(fit.estimates / fit.errors)), strict=True)
-                terms = dict(zip(("distance",) if doubly else (mass_name, "distance"), figures, strict=True))
-                yield Fit(f"{kind}_{decay}", ALL, terms, used, fit.predicted, own.commuters.sum())
+        if fit := fit_poisson(own, costs, allowed, np.log(mass[columns])):
+            terms = _terms(fit, mass_name, "distance")
+            yield Fit(f"{kind}_{decay}", ALL, terms, own.commuters, used, fit.predicted, own.commuters.sum())
+
+    # A home or job that is placed a little wrong makes a false flow between neighbours, and steepens the decay.
+    # Leaving out those near a border thins each origin and destination by a factor, which this model absorbs.
+    samples = {"": pairs.commuters} if clear is None else {"": clear, "_all": pairs.commuters}
+    for (suffix, commuters), decay in product(samples.items(), _DECAYS):
+        yield from doubly(f"doubly_constrained{suffix}", decay, commuters)
+    for kind, decay in product(("singly_constrained", "singly_constrained_nonzero"), _DECAYS):
+        yield from singly(kind, decay)
 
 
-def _touching(zones: Zones) -> csr_array:
-    """Each zone touches itself too."""
-    near = shapely.STRtree(zones.shapes).query(zones.shapes, "dwithin", _TOUCHING_DEGREES)
-    return csr_array((np.ones(near.shape[1], bool), near), shape=(len(zones), len(zones)))
+def _terms(fit: PoissonFit, *names: str) -> dict[str, tuple[float, float, float]]:
+    p_values = 2 * ndtr(-np.abs(fit.estimates / fit.errors))
+    return dict(zip(names, zip(fit.estimates, fit.errors, p_values, strict=True), strict=True))
 
 
 def _distance_matrix(centroids: Array, origins: Array, destinations: Array) -> Array:

@@ -40,23 +40,9 @@ def fit_poisson(pairs: Pairs, cost: Array, allowed: Array, log_mass: Array | Non
     """
     model = _Model(pairs, cost, allowed, log_mass)
     start = np.log(model.arrivals / model.arrivals.mean()) if log_mass is None else [0.0]
-    theta = np.append(start, 0.0)
-    likelihood = model.evaluate(theta)
-    for _ in range(_MAX_STEPS):
-        gradient, curvature, diagonal = model.derivatives()
-        step = _solve(curvature, diagonal, gradient, 1e-3)
-        if not np.isfinite(step).all():
-            return None
-        if gradient @ step < _TOLERANCE * 2:
-            break
-        for share in 0.5 ** np.arange(30):
-            if (better := model.evaluate(theta + share * step)) >= likelihood - 1e-13 * abs(likelihood):
-                theta, likelihood = theta + share * step, better
-                break
-        else:
-            return None
-    else:
+    if (theta := _maximise(model, np.append(start, 0.0))) is None:
         return None
+    _, curvature, diagonal = model.derivatives()
     reported = [-1] if log_mass is None else [0, 1]
     variances = np.array(
         [_solve(curvature, diagonal, np.eye(1, len(theta), at % len(theta))[0], 1e-8)[at] for at in reported]
@@ -66,9 +52,38 @@ def fit_poisson(pairs: Pairs, cost: Array, allowed: Array, log_mass: Array | Non
     return PoissonFit(theta[reported], np.sqrt(variances), model.fitted[pairs.origin, pairs.destination])
 
 
+def balance(pairs: Pairs, cost: Array, allowed: Array, beta: float) -> Array | None:
+    """What the doubly constrained model with this `beta` predicts for the pairs, keeping their totals."""
+    model = _Model(pairs, cost, allowed, None, beta_is_free=False)
+    if _maximise(model, np.append(np.log(model.arrivals / model.arrivals.mean()), beta)) is None:
+        return None
+    return np.asarray(model.fitted[pairs.origin, pairs.destination])
+
+
+def _maximise(model: "_Model", theta: Array) -> Array | None:
+    likelihood = model.evaluate(theta)
+    for _ in range(_MAX_STEPS):
+        gradient, curvature, diagonal = model.derivatives()
+        step = _solve(curvature, diagonal, gradient, 1e-3)
+        if not np.isfinite(step).all():
+            return None
+        if gradient @ step < _TOLERANCE * 2:
+            return theta
+        for share in 0.5 ** np.arange(30):
+            if (better := model.evaluate(theta + share * step)) >= likelihood - 1e-13 * abs(likelihood):
+                theta, likelihood = theta + share * step, better
+                break
+        else:
+            return None
+    return None
+
+
 class _Model:
-    def __init__(self, pairs: Pairs, cost: Array, allowed: Array, log_mass: Array | None) -> None:
+    def __init__(
+        self, pairs: Pairs, cost: Array, allowed: Array, log_mass: Array | None, *, beta_is_free: bool = True
+    ) -> None:
         self.pairs, self.cost, self.allowed, self.log_mass = pairs, cost, allowed, log_mass
+        self.beta_is_free = beta_is_free
         self.departures = np.bincount(pairs.origin, pairs.commuters, cost.shape[0])
         self.arrivals = np.bincount(pairs.destination, pairs.commuters, cost.shape[1])
         self.total_cost = pairs.commuters @ cost[pairs.origin, pairs.destination]
@@ -90,16 +105,20 @@ class _Model:
     def derivatives(self) -> tuple[Array, LinearOperator, Array]:
         """The gradient, the information matrix and its diagonal, at the last point evaluated."""
         fitted, cost, departures = self.fitted, self.cost, self.departures
-        arrivals, mean_cost = fitted.sum(axis=0), np.einsum("ij,ij->i", fitted, cost) / departures
-        cross = np.einsum("ij,ij->j", fitted, cost) - mean_cost @ fitted
-        spread = np.einsum("ij,ij,ij->", fitted, cost, cost) - departures @ mean_cost**2
+        arrivals = fitted.sum(axis=0)
+        slope, cross, spread = 0.0, np.zeros(len(arrivals)), 1.0
+        if self.beta_is_free:
+            mean_cost = np.einsum("ij,ij->i", fitted, cost) / departures
+            slope = self.total_cost - departures @ mean_cost
+            cross = np.einsum("ij,ij->j", fitted, cost) - mean_cost @ fitted
+            spread = np.einsum("ij,ij,ij->", fitted, cost, cost) - departures @ mean_cost**2
 
         def times(change: Array) -> Array:
             pull = self._pull(change)
             by_zone = arrivals * pull - (fitted @ pull / departures) @ fitted + cross * change[-1]
             return self._parameters(by_zone, cross @ pull + spread * change[-1])
 
-        gradient = self._parameters(self.arrivals - arrivals, self.total_cost - departures @ mean_cost)
+        gradient = self._parameters(self.arrivals - arrivals, slope)
         diagonal = np.append(arrivals if self.log_mass is None else times(np.array([1.0, 0.0]))[0], spread)
         return gradient, LinearOperator((len(gradient),) * 2, times, dtype=np.float64), diagonal
 

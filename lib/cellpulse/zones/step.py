@@ -26,11 +26,12 @@ def zones(workspace: Workspace, settings: Settings, polygons: Location) -> list[
 
     def work(out: Outputs) -> Iterator[str]:
         areas, rules = read_zones(workspace.files, polygons, settings.zones), settings.disclosure
-        found = workspace.table("places").select("user", "rank", "label", "lat", "lon")
+        found = workspace.table("places").select("user", "rank", "label", "lat", "lon", "radius_m")
         masts = out.table(
             "mast_zones", join_zones(workspace.table("masts").select("mast", "lat", "lon"), areas, "mast")
         )
-        people = out.table("commutes", commutes(out.table("place_zones", join_zones(found, areas, "user", "rank"))))
+        zoned = out.table("place_zones", join_zones(found, areas, "user", "rank"))
+        people = out.table("commutes", commutes(zoned, areas))
         counts = count_commuting(people, settings.commuting.regime_split_km)
         if not counts.by_zone["zone"].count() and masts.where("zone IS NOT NULL").isEmpty():
             lon, lat = areas.centroids[0]
@@ -41,7 +42,7 @@ def zones(workspace: Workspace, settings: Settings, polygons: Location) -> list[
         table = areas.table.join(counts.by_zone, on="zone", how="left", maintain_order="left")
         table = table.with_columns(pl.col("homes", "workplaces").fill_null(0))
         inside, by_zone = counts.flows.drop_nulls(), zone_figures(areas, counts.by_zone)
-        out.keep(zones=table, flows=counts.flows.sort("origin", "destination"))
+        out.keep(zones=table, flows=counts.flows.drop("clear").sort("origin", "destination"))
         out.publish("zones", by_zone)
         out.publish("flows", flow_figures(inside, areas, rules))
         out.publish("commuting", total_figures(counts, by_zone, rules))
@@ -50,7 +51,7 @@ def zones(workspace: Workspace, settings: Settings, polygons: Location) -> list[
         yield from _fit(out, inside, areas)
 
     step = Step(
-        "zones", workspace, settings, ("zones", "commuting"), {"places": source.run, "zones": marks}, source.period
+        "zones", workspace, settings, ("zones", "commuting"), {"built_on": source.run, "zones": marks}, source.period
     )
     return step.perform("Counting by zone", work)
 
@@ -79,10 +80,10 @@ def _fit(out: Outputs, flows: pl.DataFrame, areas: Zones) -> Iterator[str]:
         out.publish(name, figures)
     leading = fitted.terms.filter(model="doubly_constrained_power")
     if leading.height:
-        exponent, common = leading.select("estimate", "common_part").row(0)
+        exponent, error, common = leading.select("estimate", "std_error", "common_part").row(0)
         yield (
-            f"Gravity: the doubly constrained model has the distance exponent {exponent:.2f}, and explains "
-            f"{common:.0%} of the flows."
+            f"Gravity: the doubly constrained model has the distance exponent {exponent:.2f} ± {error:.2f}, and "
+            f"explains {common:.0%} of the flows."
         )
         if min(leading.select("pairs", "commuters").row(0)) <= (least := out.settings.disclosure.threshold):
             yield f"It is withheld from public/, which needs over {least} pairs of zones with commuters."
