@@ -1,4 +1,5 @@
 import json
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -9,10 +10,19 @@ from sklearn.metrics import adjusted_rand_score
 
 from cellpulse.anomalies.clusters import SmallClusters, assign, thinned
 from cellpulse.anomalies.density import Rule, merged, moments_of, new_baseline, new_prototypes, scan
+from cellpulse.anomalies.patterns import mark_unusual
 from cellpulse.anomalies.shift import MEMORY, advance, next_day
 from cellpulse.anomalies.spaces import TOWER_BUCKETS, CallSpace
-from cellpulse.settings import AnomalySettings
+from cellpulse.clock import Calendar
+from cellpulse.settings import AnomalySettings, CalendarSettings
 from support import DATA, needs_data
+
+
+def test_the_first_day_of_neither_baseline_is_called_unusual():
+    friday_on = pl.date_range(date(2024, 3, 1), date(2024, 3, 10), eager=True)
+    by_day = pl.DataFrame({"kind": "call", "day": friday_on, "flags": [190, 190, 70, 70, 190, 70, 70, 70, 190, 70]})
+    marked = mark_unusual(by_day, Calendar("UTC", CalendarSettings()))
+    assert marked.filter("unusual")["day"].dt.day().to_list() == [5, 9]
 
 
 def plain_scan(points):

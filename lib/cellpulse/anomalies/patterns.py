@@ -12,6 +12,7 @@ from cellpulse.anomalies.model import Model
 from cellpulse.anomalies.observations import CALL
 from cellpulse.anomalies.passes import DENSITY_BINS, Name, Scanned
 from cellpulse.anomalies.spaces import FEATURES
+from cellpulse.clock import Calendar
 from cellpulse.kernels import Array
 
 PATTERNS = pl.Schema(
@@ -98,15 +99,15 @@ def densities(histograms: Mapping[Name, Array], thresholds: Mapping[Name, float]
     return binned.agg(pl.sum("rows"), pl.max("subscribers"), pl.last("threshold")).filter(pl.col("rows") > 0)
 
 
-def mark_unusual(by_day: pl.DataFrame) -> pl.DataFrame:
+def mark_unusual(by_day: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
     """A day is `unusual` for a kind if its `flags` are twice the median day's, and more so than chance allows.
 
-    The first day is not judged, as its baselines are still forming.
+    The first working day and the first day off are not judged, as their baselines are still forming.
     """
-    flags = pl.col("flags")
+    flags, off = pl.col("flags"), pl.Series(calendar.is_day_off(by_day["day"].to_physical().to_numpy()))
     usual = flags.median().over("kind")
     return by_day.with_columns(
-        unusual=(pl.col("day") > pl.min("day"))
+        unusual=(pl.col("day") > pl.min("day").over(off))
         & (flags > 2 * usual)
         & (2 * ((flags + 0.375).sqrt() - (usual + 0.375).sqrt()) > 3.5)
     )

@@ -69,7 +69,7 @@ def _by_day(outliers: DataFrame, found: Anomalies, histories: Histories) -> pl.D
     kinds = [*found.densities["kind"].unique(maintain_order=True), *[SHIFT] * (not found.model.paper)]
     every = pl.DataFrame({"kind": kinds}, {"kind": pl.String}).join(pl.DataFrame({"day": histories.days}), how="cross")
     table = every.join(pl.DataFrame(counts.toArrow()), on=["kind", "day"], how="left").fill_null(0).sort("kind", "day")
-    return mark_unusual(table)
+    return mark_unusual(table, histories.calendar)
 
 
 def _public(found: Anomalies, by_day: pl.DataFrame) -> dict[str, Figures]:

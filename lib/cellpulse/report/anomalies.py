@@ -37,6 +37,7 @@ def anomalies_section(public: Published) -> Section:
             for (kind,), own in groups
         ]
         reading = "Unusual calls and user-days, and users who departed from their own history (shifts)."
+        reading += " Counts of too few people are left out."
         section.parts.append(
             Chart("Flags by day", reading, traces, axes("", "flags", barmode="stack", showlegend=True))
         )
@@ -48,6 +49,8 @@ def anomalies_section(public: Published) -> Section:
         ):
             more = ", among others" * (len(days) > 3)
             section.findings.append(f"Unusually many calls or users were flagged on {listed(sorted(days[:3]))}{more}.")
+    elif section.parts:
+        section.notes.append("No day has enough flagged subscribers to show its flags.")
     if (shapes := public.table("pattern_shapes")) is not None:
         section.parts += _shapes(shapes)
     if (patterns := public.table("patterns")) is not None:

@@ -75,7 +75,7 @@ def _correlations(pairs: pl.DataFrame) -> Iterator[Chart | Table]:
     words = [*map(in_words, names)]
     matrix, found = np.full((len(names), len(names)), np.nan), {}
     for first, second, scale, r in pairs.select("feature_a", "feature_b", "scale", "r").iter_rows():
-        found[first, second, scale] = r
+        found[first, second, scale] = None if r is None else round(r, 2) + 0.0  # No "-0.00".
         matrix[tuple(map(names.index, (second, first) if scale == "plain" else (first, second)))] = r
     trace: Spec = {
         "type": "heatmap",

@@ -29,6 +29,7 @@ from cellpulse.report.parts import (
     text,
 )
 from cellpulse.report.published import Published
+from cellpulse.zones.gravity import ALL
 
 _MAX_FLOWS, _MAX_DOTS = 4000, 600
 _MODELS = {
@@ -213,26 +214,11 @@ def _gravity(terms: pl.DataFrame) -> Table:
         }
         origin = told.get("homes") or told.get("origin_population", "")
         destination = told.get("workplaces") or told.get("destination_population") or told.get("population", "")
-        rows.append(
-            (
-                _MODELS[model],
-                regime,
-                origin,
-                destination,
-                told["distance"],
-                figure(own["r2"][0]),
-                figure(own["common_part"][0]),
-            )
-        )
+        name = _MODELS[model] + f", {regime}" * (regime != ALL)
+        rows.append((name, told["distance"], figure(own["common_part"][0]), origin, destination, figure(own["r2"][0])))
     reading = (
-        "How flows grow with the size of the origin and the destination, and fall with distance, ± one standard error. "
+        "How flows fall with distance, and grow with the size of the origin and the destination, ± one standard error. "
         "The common part is the share of commuters that a model puts on the right pair of zones."
     )
-    return Table(
-        "Gravity models",
-        reading,
-        ("Model", "Distances", "Origin", "Destination", "Distance", "R²", "Common part"),
-        rows,
-        2,
-        wide=True,
-    )
+    header = ("Model", "Distance", "Common part", "Origin", "Destination", "R²")
+    return Table("Gravity models", reading, header, rows, wide=True)

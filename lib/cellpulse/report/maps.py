@@ -1,7 +1,7 @@
 """Maps on plain axes of longitude and latitude, over the user's own zones. They need no tile server."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -120,7 +120,9 @@ class Atlas:
             | {"marker": {"color": colours[number], "symbol": "square", "size": 11}}
             for number, name in enumerate(names, 1)
         ]
-        return self.chart(title, reading, [raster, *keys], bounds, "")
+        # A legend of long names takes a line for each.
+        chart = self.chart(title, reading, [raster, *keys], bounds, "")
+        return replace(chart, height=_HEIGHT + 18 * len(names) * (max(map(len, names)) > 22))
 
 
 def path(shapes: Array) -> Spec:

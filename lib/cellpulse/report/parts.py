@@ -90,7 +90,7 @@ def line(name: str, x: Any, y: Any, style: int | str, form: str = ",.3~r", **mor
     return {
         "type": "scatter",
         "mode": "lines",
-        "name": text(name),
+        "name": _short(name),
         "x": list(x),
         "y": numbers(y),
         "line": look,
