@@ -1,4 +1,9 @@
-from cellpulse.session import session_setting
+from cellpulse.session import _local_settings, session_setting
+
+
+def test_the_heap_follows_sparks_own_variable(monkeypatch):
+    monkeypatch.setenv("SPARK_DRIVER_MEMORY", "7g")
+    assert _local_settings()["spark.driver.memory"] == "7g"
 
 
 def test_overlapping_settings_hold_until_the_last_ends(spark):

@@ -96,5 +96,7 @@ def _root_cause(error: Exception) -> str:
     text = str(error)
     causes = re.findall(r"(?m)^(?:Caused by: |: )?[\w.$]+(?:Error|Exception): (.+)$", text)
     cause = (causes[-1] if causes else text.partition("\n")[0] or type(error).__name__).rstrip(". ")[:400]
+    if "Java heap space" in cause:
+        cause += "; raise SPARK_DRIVER_MEMORY in local mode, or spark.executor.memory on a cluster"
     file = re.search(r"while reading file (?:file://)?(\S+?)\.?\s", text)
     return f"Cannot read {file[1]}: {cause}." if file else f"{cause}."

@@ -133,9 +133,12 @@ def _local_settings() -> dict[str, str]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # Each task has a Python worker beside the JVM, so small machines run fewer tasks than cores.
     tasks = max(1, min(cores, memory_mb // 1536))
+    heap_mb = max(1024, min(memory_mb // 3, 2048 + 1024 * tasks))
     return {
         "spark.master": f"local[{tasks}]",
-        "spark.driver.memory": f"{max(1024, min(memory_mb // 3, 2048 + 1024 * tasks))}m",
+        "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY") or f"{heap_mb}m",
+        # Large binary rows are copied outside the memory that Spark manages.
+        "spark.memory.fraction": "0.35",
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(tasks),
         "spark.ui.enabled": "false",

@@ -23,7 +23,10 @@ def timed(work, *arguments):
 
 
 def command(*arguments, program=(sys.executable, "-m", "cellpulse")):
-    return subprocess.run([*map(str, (*program, *arguments))], check=True, capture_output=True, text=True).stdout
+    done = subprocess.run([*map(str, (*program, *arguments))], check=False, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
 
 
 def with_peak_memory(work, *arguments):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import polars as pl
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
@@ -120,8 +121,9 @@ def detect(
     """From parcels of calls and user-days. The model learns from them."""
     if memories is not None:
         dealt = dealt.union(parcels_of(MEMORIES, memories, layout))
-    gathered = Gather(layout, settings.shift_deviations, model.paper, cold)(dealt).persist()
-    of_days = day_blocks(gathered, layout.shards).persist()
+    # A task copies a block several times, so a heap full of cached ones would leave it no room.
+    gathered = Gather(layout, settings.shift_deviations, model.paper, cold)(dealt).persist(StorageLevel.DISK_ONLY)
+    of_days = day_blocks(gathered, layout.shards).persist(StorageLevel.DISK_ONLY)
     blocks = gathered.where(F.col("what") == CALLS).union(of_days)
     scanned = scan_blocks(blocks, model, layout.days, settings.deviations, settings.max_clusters)
     flags = scanned.scan.flags(blocks)
