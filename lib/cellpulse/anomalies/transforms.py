@@ -32,6 +32,7 @@ from cellpulse.anomalies.patterns import densities, patterns
 from cellpulse.anomalies.shift import MEMORY, Day, next_day
 from cellpulse.clock import DAY_MS, Calendar, day_number, to_instant
 from cellpulse.kernels import owners
+from cellpulse.session import task_count
 from cellpulse.settings import AnomalySettings
 from cellpulse.store.histories import Histories
 from cellpulse.store.packing import NO_CELL
@@ -39,6 +40,7 @@ from cellpulse.store.users import Users
 
 MEMORY_SCHEMA = ", ".join(["user string", *(f"{name} double" for name in MEMORY)])
 EVENTS_PER_BLOCK = 4_000_000
+_SHARDS_PER_PASS = 6
 
 
 @dataclass(frozen=True)
@@ -121,12 +123,18 @@ def detect(
     """From parcels of calls and user-days. The model learns from them."""
     if memories is not None:
         dealt = dealt.union(parcels_of(MEMORIES, memories, layout))
-    # A task copies a block several times, so a heap full of cached ones would leave it no room.
-    gathered = Gather(layout, settings.shift_deviations, model.paper, cold)(dealt).persist(StorageLevel.DISK_ONLY)
-    of_days = day_blocks(gathered, layout.shards).persist(StorageLevel.DISK_ONLY)
-    blocks = gathered.where(F.col("what") == CALLS).union(of_days)
+    cached: list[DataFrame] = []
+
+    def kept(parcels: DataFrame) -> DataFrame:
+        # A task copies a block several times, and Spark holds the copies for up to 2 s after it ends. So the heap
+        # has room neither for a cache nor for many quick tasks.
+        cached.append(parcels.persist(StorageLevel.DISK_ONLY))
+        return parcels.coalesce(task_count(parcels.sparkSession, layout.shards / _SHARDS_PER_PASS))
+
+    gathered = kept(Gather(layout, settings.shift_deviations, model.paper, cold)(dealt))
+    blocks = gathered.where(F.col("what") == CALLS).union(kept(day_blocks(gathered, layout.shards)))
     scanned = scan_blocks(blocks, model, layout.days, settings.deviations, settings.max_clusters)
     flags = scanned.scan.flags(blocks)
     if not model.paper:
         flags = flags.union(table_of(SHIFTS, gathered, FLAG_SCHEMA))
-    return Detection(flags, table_of(MEMORIES, gathered, MEMORY_SCHEMA), blocks, scanned, (gathered, of_days))
+    return Detection(flags, table_of(MEMORIES, gathered, MEMORY_SCHEMA), blocks, scanned, tuple(cached))
